@@ -1,0 +1,3 @@
+from cpb.cli.main import main
+
+main()

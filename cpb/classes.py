@@ -1,0 +1,162 @@
+"""The one place where class names and ids become labels."""
+
+import logging
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+
+import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
+
+from cpb.boxes import Ints
+from cpb.errors import DataError, UsageError
+from cpb.formats.listing import ClassKey, plain_id
+from cpb.settings import Settings
+from cpb.text import folded, listed
+from cpb.vocabulary import BDD_RENAMES, BDD_SYNONYMS, detector_classes
+
+log = logging.getLogger("cpb")
+
+UNLISTED = -1  # a class that the truth does not have
+UNSELECTED = -2  # one that --classes leaves out
+_OTHER_NAME = BDD_SYNONYMS | {new: old for old, new in BDD_SYNONYMS.items()}
+
+
+class ClassTable(Struct, dict=True):
+    names: list[str]  # the classes that take part, after --merge and --classes
+    labels: dict[str, int]  # each name that a file may use: its index in `names`, or UNSELECTED
+    ids: dict[str, str]  # the name of each class id
+    bdd: bool = False
+
+    def __post_init__(self) -> None:
+        if not all(UNSELECTED <= label < len(self.names) for label in self.labels.values()):
+            raise ValueError("a label points past the class names")
+
+    @classmethod
+    def of_truth(cls, keys: Iterable[ClassKey], bdd: bool) -> "ClassTable":
+        """Every class of a truth file, in the order of their names."""
+        named = [key if isinstance(key, tuple) else (str(plain_id(key)), key) for key in keys]
+        spelling: dict[str, str] = {}
+
+        def class_of(name: str) -> str:
+            if not bdd:
+                return name
+            plain = BDD_RENAMES.get(folded(name), folded(name))
+            return spelling.setdefault(plain, plain if plain != folded(name) else name.strip())
+
+        classes = {name: class_of(name) for name in sorted({name for name, _ in named})}
+        names = sorted(set(classes.values()), key=lambda name: (folded(name), name))
+        index = {name: label for label, name in enumerate(names)}
+        labels = index | {name: index[target] for name, target in classes.items()}
+        return cls(names, labels, {str(plain_id(id)): n for n, id in named if id is not None}, bdd)
+
+    def chosen(self, settings: Settings) -> "ClassTable":
+        """The table after --merge and --classes."""
+        table = self._merged(settings.merge) if settings.merge else self
+        if not settings.classes:
+            return table
+        wanted = {word: table._label_of_word(word) for word in settings.classes}
+        if unknown := [word for word, label in wanted.items() if label < 0]:
+            raise DataError(
+                f"--classes names {listed(map(repr, unknown))}, which the truth does not have. "
+                f"Choose from: {listed(table.names, 30)}."
+            )
+        names = {label: table.names[label] for label in wanted.values()}
+        return table._renamed({word: names.get(at) for word, at in table.labels.items()})
+
+    def aligned_to(self, known: "ClassTable", selective: bool) -> "ClassTable":
+        """This truth's classes under the labels of a margin file, with new classes at the end."""
+        names, moved = list(known.names), []
+        for name in self.names:
+            label = known.label_of(name, self.bdd)
+            if label == UNLISTED and not selective:
+                label = len(names)
+                names.append(name)
+            moved.append(UNSELECTED if label < 0 else label)
+        present = {*moved, UNSELECTED}
+        labels = {name: label for name, label in known.labels.items() if label in present}
+        labels |= {name: moved[label] for name, label in self.labels.items()}
+        return ClassTable(names, labels, self.ids, self.bdd)
+
+    def label_of(self, name: str, bdd: bool = False) -> int:
+        """The label of a name in a file. `bdd` says that the file is BDD100K's."""
+        if name in self.labels:
+            return self.labels[name]
+        plain = folded(name)
+        renamed = (BDD_RENAMES.get(plain), _OTHER_NAME.get(plain)) if bdd or self.bdd else ()
+        return next((self._folded[n] for n in (plain, *renamed) if n in self._folded), UNLISTED)
+
+    def names_of(self, keys: Sequence[ClassKey], settings: Settings) -> list[str | None]:
+        """What a detector means by each key; None for an id that no table names."""
+        ids = detector_classes(settings.dt_classes) if settings.dt_classes else self.ids
+
+        def name_of(key: ClassKey) -> str | None:
+            if isinstance(key, tuple):
+                return key[0]
+            id = plain_id(key)
+            if isinstance(id, int):
+                return ids.get(str(id + (settings.class_offset or 0)))
+            return ids.get(str(id), str(id))
+
+        return [name_of(key) for key in keys]
+
+    def labels_of(self, keys: Sequence[ClassKey], settings: Settings, bdd: bool = False) -> Ints:
+        names = self.names_of(keys, settings)
+        return np.array([UNLISTED if n is None else self.label_of(n, bdd) for n in names], np.int64)
+
+    def truth_labels(self, keys: Sequence[ClassKey]) -> Ints:
+        names = (key[0] if isinstance(key, tuple) else str(plain_id(key)) for key in keys)
+        return np.array([self.labels[name] for name in names], np.int64)
+
+    def check_ids_have_names(self, keys: Sequence[ClassKey], settings: Settings, file: str) -> None:
+        if not self.ids and not settings.dt_classes and None in self.names_of(keys, settings):
+            raise DataError(
+                f"{file} gives classes as ids, and the truth has no table of ids. Name them with "
+                "--dt-classes coco, coco80 or a,b,c, or give the detector's COCO file with "
+                "--dt-index FILE."
+            )
+
+    @cached_property
+    def _folded(self) -> dict[str, int]:
+        """Names in any letter case, except where the case tells two classes apart."""
+        labels: dict[str, int] = {}
+        for name, label in self.labels.items():
+            if labels.setdefault(folded(name), label) != label:
+                labels[folded(name)] = UNLISTED
+        return labels
+
+    def _label_of_word(self, word: str) -> int:
+        """The label of what a user typed: a name, its BDD100K synonym, or an id."""
+        options = (word, _OTHER_NAME.get(folded(word)), self.ids.get(word))
+        labels = (self.labels.get(o, self._folded.get(folded(o))) for o in options if o)
+        return next((label for label in labels if label is not None), UNLISTED)
+
+    def _merged(self, merge: dict[str, tuple[str, ...]]) -> "ClassTable":
+        new_name: dict[int, str] = {}
+        aliases: dict[str, str | None] = {}
+        for name, members in merge.items():
+            labels = {word: self._label_of_word(word) for word in members}
+            if (own := self.label_of(name)) >= 0:
+                labels[name] = own
+            if max(labels.values()) < 0:
+                raise DataError(
+                    f"--merge {name} names no class of the truth. "
+                    f"Choose from: {listed(self.names, 30)}."
+                )
+            aliases[name] = name
+            for word, label in labels.items():
+                if label < 0:
+                    log.warning(f"--merge {name}: the truth has no class {word!r}.")
+                    aliases[word] = name  # the detector may have it
+                elif new_name.setdefault(label, name) != name:
+                    raise UsageError(
+                        f"--merge puts {word!r} in both {new_name[label]} and {name}. Choose one."
+                    )
+        targets = {word: new_name.get(at, self.names[at]) for word, at in self.labels.items()}
+        return self._renamed(aliases | targets)
+
+    def _renamed(self, targets: dict[str, str | None]) -> "ClassTable":
+        names = sorted({n for n in targets.values() if n is not None}, key=lambda n: (folded(n), n))
+        index: dict[str | None, int] = {name: label for label, name in enumerate(names)}
+        labels = {word: index.get(target, UNSELECTED) for word, target in targets.items()}
+        return replace(self, names=names, labels=labels)
