@@ -1,0 +1,109 @@
+"""Long lists of records, cut into chunks that are parsed one at a time and on all cores.
+
+A cut is a guess: it is made without parsing. But a chunk that starts between two records and
+parses must also end between two records, so parsing the chunks in order proves every guess.
+"""
+
+import re
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from itertools import islice
+from typing import TypeVar
+
+import msgspec
+import numpy as np
+
+from cpb.errors import DataError
+from cpb.formats.faults import FAULTS, explained, is_truncation
+from cpb.formats.sources import Text, release
+from cpb.parallel import in_processes
+
+Result = TypeVar("Result")
+Span = tuple[int, int]
+
+CHUNK_BYTES = 2 << 20
+_WINDOW_BYTES = 128 << 10
+_LEAST_CHUNKS_FOR_PROCESSES = 6
+_BETWEEN_ITEMS = re.compile(rb"\}\s*,\s*\{")
+_BETWEEN_LINES = re.compile(rb"\}([ \t]*[\r\n]\s*)\{")
+
+raw_records = msgspec.json.Decoder(list[msgspec.Raw]).decode
+
+
+def lines_as_array(lines: bytes | memoryview) -> bytes:
+    # A JSON string cannot hold a raw line break, so this never touches a value.
+    return b"[%b]" % _BETWEEN_LINES.sub(b"},\n{", lines)
+
+
+@dataclass(frozen=True)
+class Records:
+    """The inside of a JSON array, or JSON Lines."""
+
+    label: str
+    text: Text
+    view: memoryview
+    are_lines: bool = False
+    path: str = ""  # the key that the array stands under, for messages
+    first_line: int = 1
+    records_before: int = 0
+
+    def map(self, work: Callable[[bytes], Result]) -> Iterator[Result]:
+        """`work` on each chunk, as a JSON array, in order. A fault becomes a `DataError`."""
+
+        def attempt(span: Span) -> Result | Exception:
+            try:
+                return work(self._chunk(span))
+            except FAULTS as fault:
+                return fault
+
+        spans = self._spans()
+        done: list[Span] = []
+        with closing(in_processes(attempt, spans, _LEAST_CHUNKS_FOR_PROCESSES)) as results:
+            attempts = zip(spans, results)
+            for span, result in attempts:
+                more = 1
+                while is_truncation(result) and span[1] < len(self.view):  # undo a wrong cut
+                    *_, ((_, end), _) = islice(attempts, more)
+                    span, more = (span[0], end), 2 * more
+                    result = attempt(span)
+                if isinstance(result, Exception):
+                    raise self._explained(result, span, done)
+                done.append(span)
+                yield result
+
+    def _explained(self, fault: Exception, span: Span, earlier: list[Span]) -> DataError:
+        records = self.records_before + sum(len(raw_records(self._chunk(s))) for s in earlier)
+        line = self.first_line + self._line_breaks_before(span[0])
+        return explained(fault, self.label, self._chunk(span), self.path, records, line)
+
+    def _chunk(self, span: Span) -> bytes:
+        part = self.view[span[0] : span[1]]
+        chunk = lines_as_array(part) if self.are_lines else b"".join((b"[", part, b"]"))
+        release(self.text)
+        return chunk
+
+    def _line_breaks_before(self, end: int) -> int:
+        starts = range(0, end, CHUNK_BYTES)
+        return sum(bytes(self.view[at : min(at + CHUNK_BYTES, end)]).count(b"\n") for at in starts)
+
+    def _spans(self) -> list[Span]:
+        spans, start = [], 0
+        for guess in range(CHUNK_BYTES, len(self.view) - CHUNK_BYTES // 2, CHUNK_BYTES):
+            cut = self._cut_after(guess)
+            release(self.text)
+            if cut and cut.start() >= start:
+                spans.append((start, cut.start() + 1))
+                start = cut.end() - 1
+        return [*spans, (start, len(self.view))]
+
+    def _cut_after(self, position: int) -> re.Match[bytes] | None:
+        if self.are_lines:
+            return _BETWEEN_LINES.search(self.view, position, position + CHUNK_BYTES)
+        # Records end where the fewest braces are open.
+        window = np.frombuffer(self.view[position : position + _WINDOW_BYTES], np.uint8)
+        braces = np.flatnonzero((window == ord("{")) | (window == ord("}")))
+        if not len(braces):
+            return None
+        depth = np.cumsum(np.where(window[braces] == ord("{"), 1, -1))
+        return _BETWEEN_ITEMS.match(self.view, position + int(braces[depth.argmin()]))

@@ -1,0 +1,104 @@
+"""Recognising a file's layout from its content."""
+
+import json
+import re
+from dataclasses import dataclass
+
+import msgspec
+from msgspec import Raw
+
+from cpb.errors import DataError
+from cpb.formats import bdd, coco
+from cpb.formats.chunks import Records
+from cpb.formats.faults import FAULTS, explained
+from cpb.formats.layout import Layout, open_record
+from cpb.formats.sources import Source, Text, release
+from cpb.text import listed
+
+_FIRST_CHARACTER = re.compile(rb"\S")
+
+
+@dataclass(frozen=True)
+class Document:
+    layout: Layout
+    records: Records
+    envelope: dict[str, Raw] | None = None  # the object that holds the records, if there is one
+
+    @property
+    def is_blank(self) -> bool:
+        """An empty list, which could be of any layout."""
+        return self.envelope is None and not _FIRST_CHARACTER.search(self.records.view)
+
+
+def open_document(source: Source) -> Document:
+    text, label = source.text(), source.label
+    first = _FIRST_CHARACTER.search(text)
+    if first is None:
+        raise DataError(f"{label} is empty. Export it again; a file with no detections holds [].")
+    try:
+        if first[0] == b"{":
+            return _object_document(label, text)
+        if first[0] != b"[":
+            raise DataError(
+                f"{label} is not JSON: it starts with {text[first.start() :][:30]!r}. "
+                "cpb reads COCO and BDD100K JSON; convert the file to one of them."
+            )
+        tail = text[-4096:]
+        if not tail.rstrip().endswith(b"]"):
+            msgspec.json.decode(text, type=Raw)  # to learn what is wrong
+            tail = text[:]
+        end = len(text) - (len(tail) - len(tail.rstrip())) - 1
+        view = memoryview(text)[first.end() : end]
+        line = text[: first.start()].count(b"\n") + 1
+        return Document(list_layout(view), Records(label, text, view, first_line=line))
+    except FAULTS as fault:
+        raise explained(fault, label, text) from None
+    finally:
+        release(text)
+
+
+def list_layout(records: memoryview | bytes) -> Layout:
+    """The layout of a list, from the keys of its first record."""
+    first = _first_record(bytes(records[: 1 << 16]))
+    if first is None:  # too long for a box's record, or damaged
+        has_labels = re.search(rb'"(labels|box2d)"\s*:', records[: 1 << 16])
+        return bdd.Frames() if has_labels else coco.Results()
+    if {"name", "category"} <= first and not {"image_id", "labels"} & first:
+        return bdd.Flat()
+    is_box = first & {"bbox", "image_id", "score", "box", "box2d", "confidence"}
+    is_frame = ("labels" in first and "bbox" not in first) or (
+        first & {"name", "url"} and not is_box
+    )
+    return bdd.Frames() if is_frame else coco.Results()
+
+
+def _first_record(head: bytes) -> set[str] | None:
+    try:
+        record, _ = json.JSONDecoder().raw_decode(head.decode(errors="replace").lstrip())
+    except (ValueError, RecursionError):
+        return None
+    return set(record) if isinstance(record, dict) else None
+
+
+def _object_document(label: str, text: Text) -> Document:
+    try:
+        envelope = open_record(text)
+    except msgspec.DecodeError as fault:
+        if "trailing characters" not in str(fault):
+            raise
+        envelope = {"name": Raw()}  # more objects follow: JSON Lines
+    for key, layout in (("annotations", coco.DataSet), ("frames", bdd.Frames)):
+        if key in envelope:
+            view = memoryview(envelope[key])
+            if view[0] != ord("["):
+                raise DataError(f"{label}: {key} must be a list. Export the file again.")
+            return Document(layout(envelope), Records(label, text, view[1:-1], path=key), envelope)
+    if "images" in envelope:  # an image list, as for --dt-index
+        return Document(coco.DataSet(envelope), Records(label, text, memoryview(b"")), envelope)
+    if not envelope.keys() & {"bbox", "labels", "name"}:
+        raise DataError(
+            f"{label} is neither COCO nor BDD100K: it has no annotations and no frames "
+            f"(its keys: {listed(envelope) or 'none'}). Check the path, or convert the file."
+        )
+    view = memoryview(text)
+    return Document(list_layout(view), Records(label, text, view, are_lines=True))

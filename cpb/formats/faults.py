@@ -1,0 +1,91 @@
+"""From a parser's complaint to a message with the file, the record and the field."""
+
+import json
+import math
+import re
+from typing import Any
+
+import msgspec
+
+from cpb.errors import DataError
+from cpb.formats.sources import Text
+
+
+def bad_field(where: str, problem: str) -> msgspec.ValidationError:
+    """A fault that cpb found itself, worded like the parser's. `where` is like `[3].score`."""
+    return msgspec.ValidationError(f"{problem} - at `${where}`")
+
+
+FAULTS = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
+_PLACE = re.compile(
+    r"(?P<problem>.*?)(?: - at `\$(?:\[(?P<record>\d+)\])?\.?(?P<field>.*)`)?", re.S
+)
+
+
+def is_truncation(fault: object) -> bool:
+    return isinstance(fault, msgspec.DecodeError) and str(fault) == "Input data was truncated"
+
+
+def cut_short(label: str) -> DataError:
+    return DataError(
+        f"{label} is truncated: it ends in the middle of its JSON. Export or copy it again."
+    )
+
+
+def explained(
+    fault: Exception, label: str, text: Text, path: str = "", records_before: int = 0, line: int = 1
+) -> DataError:
+    """The error for a `fault` in `text`, which is the part of a file from `line` on."""
+    if isinstance(fault, RecursionError):
+        return DataError(
+            f"{label} nests lists or objects more than 500 deep, which label files do not. "
+            "Remove the field that does."
+        )
+    if isinstance(fault, UnicodeDecodeError) or "UTF-8" in str(fault):
+        return DataError(f"{label} has text that is not UTF-8. Save it again as UTF-8.")
+    if is_truncation(fault):
+        return cut_short(label)
+    message = str(fault)
+    if byte := re.search(r" \(byte (\d+)\)$", message):
+        at = int(byte[1])
+        place = _first_non_finite(text) if text[at : at + 3] in (b"NaN", b"Inf") else None
+        if place is None:
+            near = text[max(at - 25, 0) : at + 15].decode(errors="replace")
+            if at >= len(text) - 1 and text[at : at + 1] == b"]":
+                return cut_short(label)
+            line += text[:at].count(b"\n")
+            return DataError(
+                f"{label}, line {line}: {message[: byte.start()]}, near {near!r}. cpb reads COCO "
+                "and BDD100K JSON; mend the file or export it again."
+            )
+        message = f"NaN or Infinity is not a finite number - at `${place}`"
+    found = _PLACE.fullmatch(message)
+    assert found
+    field = found["field"] or ""
+    record = None if found["record"] is None else records_before + int(found["record"])
+    if record is None and (inner := re.fullmatch(r"(\w+)\[(\d+)\]\.?(.*)", field)):
+        path, record, field = inner[1], int(inner[2]), inner[3]
+    places = [label]
+    if record is not None:
+        places.append(f"record {record + 1}" + (f" of {path}" if path else ""))
+    elif path:
+        places.append(path)
+    if field:
+        places.append(f"field {field}")
+    return DataError(f"{', '.join(places)}: {found['problem']}. Mend or remove that record.")
+
+
+def _first_non_finite(text: Text) -> str | None:
+    try:
+        pending: list[tuple[str, Any]] = [("", json.loads(text[:]))]
+    except (ValueError, RecursionError):
+        return None
+    while pending:
+        where, value = pending.pop()
+        if isinstance(value, float) and not math.isfinite(value):
+            return where
+        if isinstance(value, dict):
+            pending += reversed([(f"{where}.{key}", item) for key, item in value.items()])
+        elif isinstance(value, list):
+            pending += reversed([(f"{where}[{at}]", item) for at, item in enumerate(value)])
+    return None

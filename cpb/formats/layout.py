@@ -1,0 +1,62 @@
+"""What every layout of records can do."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+
+from cpb.boxes import Floats, Mask
+from cpb.formats.conventions import Convention
+from cpb.formats.listing import ImageKey, Listing, Record, Request
+from cpb.settings import Settings
+
+open_record = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+open_records = msgspec.json.Decoder(list[dict[str, msgspec.Raw]]).decode
+
+
+class Layout(ABC):
+    """A chunk is a JSON array of some of a file's records."""
+
+    name: str
+    box_key = "bbox"
+    is_bdd = False
+    lists_images = False  # whether it can be ground truth
+
+    @abstractmethod
+    def convention(self, settings: Settings) -> Convention: ...
+
+    @abstractmethod
+    def read(self, chunk: bytes, request: Request) -> Listing: ...
+
+    def named(self, listing: Listing) -> Listing:
+        """`listing` with what the file's own tables say about its images and classes."""
+        return listing
+
+    def completed(self, listing: Listing) -> Listing:
+        """Like `named`, and with the images and classes that have no box."""
+        return listing
+
+    @abstractmethod
+    def record_images(self, chunk: bytes) -> list[ImageKey]:
+        """The image of each record, as `named` names it."""
+
+    @abstractmethod
+    def edit(
+        self, chunk: bytes, kept: Mask, changed: Mask, change: Callable[[list[Record]], None]
+    ) -> list[Any]:
+        """The chunk's records with only the `kept` boxes, after `change` on the `changed` ones."""
+
+    def box_values(self, values: Floats) -> list[Any]:
+        boxes: list[Any] = values.tolist()
+        return boxes
+
+
+def edited(boxes: list[Any], changed: Mask, change: Callable[[list[Record]], None]) -> list[Any]:
+    """Unparsed `boxes`, with the `changed` ones opened and passed through `change`."""
+    rows = changed.nonzero()[0].tolist()
+    records = [open_record(boxes[row]) for row in rows]
+    change(records)
+    for row, record in zip(rows, records):
+        boxes[row] = record
+    return boxes

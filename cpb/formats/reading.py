@@ -1,0 +1,68 @@
+"""Reading everything under a path into one listing."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from cpb.arrays import batches
+from cpb.errors import DataError
+from cpb.formats.chunks import CHUNK_BYTES
+from cpb.formats.conventions import Convention
+from cpb.formats.document import open_document
+from cpb.formats.listing import Listing, Request
+from cpb.formats.sources import Source, sources
+from cpb.parallel import in_processes
+from cpb.settings import Settings
+
+_BYTES_PER_OPENING = 20_000  # opening a file costs about as much as parsing this many
+
+
+@dataclass(frozen=True)
+class BoxFile:
+    label: str
+    listing: Listing
+    layout: str | None  # None for an empty list
+    convention: Convention
+    is_bdd: bool
+    lists_images: bool
+
+
+def read(path: Path, request: Request, settings: Settings) -> BoxFile:
+    """A file, or all the files of a folder or zip as one."""
+    found = sources(path)
+
+    def read_batch(batch: slice) -> BoxFile:
+        return _joined(path, [_read_one(source, request, settings) for source in found[batch]])
+
+    sizes = np.array([source.size + _BYTES_PER_OPENING for source in found])
+    files = list(in_processes(read_batch, batches(sizes, 2 * CHUNK_BYTES), least=4))
+    return replace(_joined(path, files), label=str(path))
+
+
+def _read_one(source: Source, request: Request, settings: Settings) -> BoxFile:
+    document = open_document(source)
+    layout = document.layout
+    parts = list(document.records.map(partial(layout.read, request=request)))
+    return BoxFile(
+        source.label,
+        layout.completed(Listing.joined(parts)),
+        None if document.is_blank else layout.name,
+        layout.convention(settings),
+        layout.is_bdd,
+        layout.lists_images,
+    )
+
+
+def _joined(path: Path, files: list[BoxFile]) -> BoxFile:
+    files = [file for file in files if file.layout] or files
+    first = files[0]
+    for file in files:
+        if file.layout != first.layout:
+            raise DataError(
+                f"{path} mixes layouts: {first.label} is {first.layout} and {file.label} is "
+                f"{file.layout}. Keep one kind of file in it."
+            )
+    listing = Listing.joined([file.listing for file in files])
+    return replace(first, listing=listing)

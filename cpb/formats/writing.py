@@ -1,0 +1,63 @@
+"""Writing a changed copy of a file, in the layout that it came in."""
+
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from cpb import files
+from cpb.formats.document import Document
+from cpb.formats.sources import Source, is_zip, sources
+
+_encoder = msgspec.json.Encoder()
+_ZIP_DATE = (1980, 1, 1, 0, 0, 0)  # equal inputs give equal bytes
+
+
+def encoded(records: list[Any], as_lines: bool) -> bytes:
+    """One chunk of output, for `assembled`."""
+    return _encoder.encode_lines(records) if as_lines else _encoder.encode(records)[1:-1]
+
+
+def assembled(
+    document: Document, chunks: Iterable[bytes], tables: dict[str, Any] | None = None
+) -> Iterator[bytes]:
+    """The document with `chunks` for its records, and with other `tables` if they are given."""
+    if document.records.are_lines:
+        yield from chunks
+        return
+    if document.envelope is None:
+        yield from _array(chunks)
+        yield b"\n"
+        return
+    for number, (key, value) in enumerate((document.envelope | (tables or {})).items()):
+        yield (b"," if number else b"{") + _encoder.encode(key) + b":"
+        yield from _array(chunks) if key == document.records.path else [_encoder.encode(value)]
+    yield b"}\n"
+
+
+def mirror(source: Path, output: Path, rewrite: Callable[[Source], Iterable[bytes] | None]) -> None:
+    """Rewrite a file or a zip, or each file of a folder. `None` leaves a member out."""
+    members = ((member, rewrite(member)) for member in sources(source))
+    kept = ((member, pieces) for member, pieces in members if pieces is not None)
+    if not is_zip(source):
+        for member, pieces in kept:
+            files.write(output / member.name, pieces)
+        return
+    import zipfile
+
+    with files.replacing(output) as stream, zipfile.ZipFile(stream, "w") as archive:
+        for member, pieces in kept:
+            entry = zipfile.ZipInfo(member.name, _ZIP_DATE)
+            entry.compress_type = zipfile.ZIP_DEFLATED
+            with archive.open(entry, "w", force_zip64=member.size > 1 << 29) as packed:
+                packed.writelines(pieces)
+
+
+def _array(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    yield b"["
+    for number, chunk in enumerate(filter(None, chunks)):
+        if number:
+            yield b","
+        yield chunk
+    yield b"]"

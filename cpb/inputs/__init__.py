@@ -1,0 +1,1 @@
+"""Joining a truth file and a detections file into one `Dataset`."""

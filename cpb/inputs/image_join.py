@@ -1,0 +1,150 @@
+"""The one place where a detection's image is found among the truth's."""
+
+import re
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from cpb.boxes import Ints
+from cpb.errors import DataError
+from cpb.formats.listing import Id, ImageKey, plain_id
+from cpb.images import Images, stem
+from cpb.text import folded
+
+NOT_FOUND = -1
+_AMBIGUOUS = -2
+_Path = tuple[str, ...]
+_SEPARATOR = re.compile(r"[/\\]")
+
+
+class ImageJoin:
+    def __init__(self, images: Images, have_names: bool) -> None:
+        """`have_names` is false for a table that knows its images by id alone."""
+        self._images, self._have_names = images, have_names
+
+    def find(self, keys: Sequence[ImageKey], file: str) -> Ints:
+        """The index of the image that each key means, or NOT_FOUND."""
+        names: dict[int, tuple[str, str | None]] = {}
+        ids: dict[int, Id] = {}
+        for row, key in enumerate(keys):
+            if not isinstance(key, tuple):
+                ids[row] = key
+            elif key[0] is not None and (self._have_names or key[2] is None):
+                names[row] = (key[0], key[1])
+            else:
+                ids[row] = key[2]
+        found = np.full(len(keys), NOT_FOUND)
+        found[list(names)] = self._by_name(list(names.values()), file)
+        found[list(ids)] = self._by_id_or_stem(list(ids.values()))
+        if (found == _AMBIGUOUS).any():
+            key = keys[int((found == _AMBIGUOUS).argmax())]
+            raise DataError(
+                f"{file} has detections on {key[0] if isinstance(key, tuple) else key!r}, and "
+                "several images of the truth go by that name or id. Give each detection its "
+                "image's folder or videoName."
+            )
+        return found
+
+    def _by_id_or_stem(self, ids: list[Id]) -> list[int]:
+        if not ids:
+            return []
+        table = self._ids
+        by_id = [table.get(id if type(id) is int else plain_id(id), NOT_FOUND) for id in ids]
+        if min(by_id) >= 0:
+            return by_id
+        # Ultralytics writes a file's stem as its id, as a number if it is all digits.
+        by_stem = [
+            self._by_path(_path(id, None))[0] if isinstance(id, str) else NOT_FOUND for id in ids
+        ]
+        by_stem = [
+            self._numbers.get(plain_id(id), NOT_FOUND) if image == NOT_FOUND else image
+            for id, image in zip(ids, by_stem)
+        ]
+        return by_stem if by_stem.count(NOT_FOUND) < by_id.count(NOT_FOUND) else by_id
+
+    def _by_name(self, names: list[tuple[str, str | None]], file: str) -> list[int]:
+        if not names:
+            return []
+        images = self._images
+        with_video, alone = self._names
+        exact = [
+            with_video.get(key, NOT_FOUND) if key[1] else alone.get(key[0], NOT_FOUND)
+            for key in names
+        ]
+        if min(exact) >= 0:
+            return exact
+        paths = [_path(*key) for key in names]
+        matched = [
+            (image, len(path)) if image >= 0 else self._by_path(path)
+            for image, path in zip(exact, paths)
+        ]
+        # Once some folders or videos agree with the truth's, one that differs is another image.
+        strict = any(shared > 1 for _, shared in matched)
+        found = []
+        claimed: dict[int, tuple[_Path, str]] = {}
+        for (image, shared), path, (name, _) in zip(matched, paths, names):
+            has_folder = image == _AMBIGUOUS or (image >= 0 and len(self._paths[image]) > 1)
+            if strict and shared == 1 and len(path) > 1 and has_folder:
+                image = NOT_FOUND
+            if image >= 0 and len(path) > 1:
+                other_path, other = claimed.setdefault(image, (path, name))
+                if other_path[-2] != path[-2]:
+                    raise DataError(
+                        f"{file} has detections on {other!r} in {other_path[-2]!r} and on {name!r} "
+                        f"in {path[-2]!r}, and either could be the truth's "
+                        f"{images.names[image]!r}. Give the truth its folders or videoName."
+                    )
+            found.append(image)
+        return found
+
+    def _by_path(self, path: _Path) -> tuple[int, int]:
+        """The image whose path shares the longest ending with `path`, and that ending's length."""
+        for start in range(len(path)):
+            if path[start:] in self._endings:
+                return self._endings[path[start:]], len(path) - start
+        return NOT_FOUND, 0
+
+    @cached_property
+    def _ids(self) -> dict[object, int]:
+        return _index(self._images.ids)
+
+    @cached_property
+    def _numbers(self) -> dict[object, int]:
+        return _index([_number(name) for name in self._images.stems])
+
+    @cached_property
+    def _names(self) -> tuple[dict[object, int], dict[object, int]]:
+        images = self._images
+        return _index(list(zip(images.names, images.videos))), _index(images.names)
+
+    @cached_property
+    def _paths(self) -> list[_Path]:
+        return [_path(*key) for key in zip(self._images.names, self._images.videos)]
+
+    @cached_property
+    def _endings(self) -> dict[_Path, int]:
+        endings: dict[_Path, int] = {}
+        for image, path in enumerate(self._paths):
+            for start in range(len(path)):
+                if endings.setdefault(path[start:], image) != image:
+                    endings[path[start:]] = _AMBIGUOUS
+        return endings
+
+
+def _index(keys: Sequence[object]) -> dict[object, int]:
+    table = dict(zip(keys, range(len(keys))))
+    if len(table) < len(keys):
+        table |= {key: _AMBIGUOUS for row, key in enumerate(keys) if table[key] != row}
+    table.pop(None, None)
+    return table
+
+
+def _number(name: str) -> int | None:
+    return int(name) if name.isdecimal() and len(name) < 100 else None
+
+
+def _path(name: str, video: str | None) -> _Path:
+    """A name's folders and stem. The video stands in for the folder of a bare name."""
+    folders = _SEPARATOR.split(name)[:-1] or _SEPARATOR.split(video or "")
+    return (*(folded(folder) for folder in folders if folder not in ("", ".")), stem(name))

@@ -1,0 +1,157 @@
+"""From two paths to a `Dataset`."""
+
+import logging
+from collections import Counter
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from cpb.arrays import sifted, tallied
+from cpb.boxes import Boxes, Floats, Ints, is_empty
+from cpb.classes import UNLISTED, UNSELECTED, ClassTable
+from cpb.dataset import Dataset
+from cpb.errors import DataError
+from cpb.files import PathLike
+from cpb.formats.conventions import Convention
+from cpb.formats.listing import ImageKey, Request
+from cpb.formats.reading import BoxFile, read
+from cpb.images import sizes_needed
+from cpb.inputs.diagnosis import check_reading
+from cpb.inputs.index import Index
+from cpb.inputs.truth import Truth, read_truth
+from cpb.settings import Settings
+from cpb.text import folded, listed
+
+log = logging.getLogger("cpb")
+
+MOST_BOXES_PER_IMAGE = 200_000
+
+
+@dataclass(frozen=True)
+class Joined:
+    """A truth, and a detections file whose images have been found in it."""
+
+    truth: Truth
+    file: BoxFile
+    index: Index
+    image_of_key: Ints
+
+
+def load(
+    gt: PathLike, dt: PathLike, settings: Settings, floor: float, known: ClassTable | None = None
+) -> Dataset:
+    """The truth, and the detections that score `floor` or more.
+
+    With the `known` classes of a margin file, labels are that file's.
+    """
+    return dataset(join(open_truth(gt, settings), dt, settings, floor), settings, known)
+
+
+def open_truth(gt: PathLike, settings: Settings) -> Truth:
+    fields = {folded(name) for name in (*settings.slice, settings.unit or "image")}
+    return read_truth(Path(gt), settings, frozenset(fields - {"box", "image", "video", "score"}))
+
+
+def join(truth: Truth, dt: PathLike, settings: Settings, floor: float) -> Joined:
+    try:
+        file = read(Path(dt), Request(floor), settings)
+    except DataError as error:
+        if truth.file.listing.scored and "has no score" in str(error):
+            raise DataError(
+                f"{dt} has no scores, and the ground truth {truth.file.label} has. "
+                "Are --gt and --dt swapped?"
+            ) from None
+        raise
+    index = Index.of(settings)
+    keys = index.named(file.listing.image_keys, file.label)
+    image_of_key = truth.join.find(keys, file.label)
+    if file.listing.total and (image_of_key < 0).all():
+        raise _no_common_image(truth, file.label, file.listing.image_keys)
+    if not truth.images.have_sizes:
+        sizes, known = truth.images.sizes.copy(), image_of_key >= 0
+        sizes[image_of_key[known]] = index.sizes(keys, file.label)[known]
+        sizes = np.where(np.isnan(truth.images.sizes), sizes, truth.images.sizes)
+        truth = replace(truth, images=replace(truth.images, sizes=sizes))
+    return Joined(truth, file, index, image_of_key)
+
+
+def dataset(joined: Joined, settings: Settings, known: ClassTable | None = None) -> Dataset:
+    truth, file, listing = joined.truth, joined.file, joined.file.listing
+    every = truth.classes()
+    chosen = every.aligned_to(known, bool(settings.classes)) if known else every.chosen(settings)
+    every, classes = joined.index.classes(every), joined.index.classes(chosen)
+    image = joined.image_of_key[listing.boxes.image]
+    _check_crowding(truth.file.label, truth.boxes.image, truth)
+    _check_crowding(file.label, image, truth)
+    classes.check_ids_have_names(listing.class_keys, settings, file.label)
+    check_reading(truth, every, file, image, settings)
+
+    label = classes.labels_of(listing.class_keys, settings, file.is_bdd)[listing.boxes.label]
+    _check_classes(file, label, classes, settings)
+    sizes = None
+    if file.convention.normalised:
+        sizes = np.where(image[:, None] < 0, 1, truth.images.sizes[image])
+        if np.isnan(sizes).any():
+            raise sizes_needed("--normalised", "the truth does not give them all")
+    found = in_corners(replace(listing.boxes, image=image, label=label), file.convention, sizes)
+    kept, dropped = sifted(
+        on_unlisted_images=image < 0,
+        of_unlisted_classes=label == UNLISTED,
+        of_unselected_classes=label == UNSELECTED,
+        empty=is_empty(found.corners),
+    )
+    scores = {reason: found.scores[rows] for reason, rows in dropped.items()}
+    found = found[kept]
+    found = replace(found, excused=truth.excuses(classes, found))
+    objects, regions, left_out = truth.labelled(classes)
+    left_out += tallied(dropped) + Counter(below_threshold=listing.total - len(listing.boxes))
+    tags = truth.file.listing.tags
+    return Dataset(truth.images, classes, objects, regions, found, tags, left_out, scores)
+
+
+def in_corners(boxes: Boxes, convention: Convention, sizes: Floats | None) -> Boxes:
+    """Boxes as a file wrote them, with every set of coordinates as corners in pixels."""
+    columns = {name: getattr(boxes, name) for name in ("corners", "shipped", "shipped_inner")}
+    corners = {k: convention.to_corners(v, sizes) for k, v in columns.items() if v is not None}
+    return replace(boxes, **corners)  # type: ignore[arg-type]
+
+
+def _check_classes(file: BoxFile, label: Ints, classes: ClassTable, settings: Settings) -> None:
+    unlisted = np.unique(file.listing.boxes.label[label == UNLISTED]).tolist()
+    if not unlisted:
+        return
+    keys = [file.listing.class_keys[key] for key in unlisted]
+    names = listed(name or f"id {key}" for key, name in zip(keys, classes.names_of(keys, settings)))
+    if (label == UNLISTED).all():
+        raise DataError(
+            f"{file.label} has no class in common with the truth: it has {names}, and the truth "
+            f"has {listed(classes.names) or 'none'}. Join names with --merge NEW=a,b, or name ids "
+            "with --dt-classes, --class-offset or --dt-index."
+        )
+    log.warning(f"Classes that the truth does not list: {names}.")
+
+
+def _check_crowding(file: str, image: Ints, truth: Truth) -> None:
+    counts = np.bincount(image + 1, minlength=2)[1:]
+    if counts.max() > MOST_BOXES_PER_IMAGE:
+        raise DataError(
+            f"{file} has {counts.max():,} boxes in {truth.images.title(int(counts.argmax()))!r}; "
+            f"the limit is {MOST_BOXES_PER_IMAGE:,} an image. Check that the boxes name their "
+            "images, cut the image into tiles, or raise --score-threshold."
+        )
+
+
+def _no_common_image(truth: Truth, file: str, keys: list[ImageKey]) -> DataError:
+    theirs = listed((repr(k[0] or k[2] if isinstance(k, tuple) else k) for k in keys), 3)
+    images = truth.images
+    ours = [
+        repr(name) + ("" if id is None else f" (id {id!r})")
+        for name, id in zip(images.names[:3], images.ids)
+    ]
+    return DataError(
+        f"{file} and {truth.file.label} have no image in common: the detections are on {theirs}, "
+        f"and the truth starts with {listed(ours)}. Check that the files belong together. If the "
+        "ids refer to another COCO file, give it with --dt-index FILE (and --dt-classes, if it "
+        "does not name the detector's classes)."
+    )
