@@ -1,0 +1,1 @@
+"""Pairing detections with true objects, within each image and class."""
