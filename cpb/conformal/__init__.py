@@ -1,0 +1,1 @@
+"""Split conformal calibration, on arrays. docs/guarantees.md has the mathematics."""

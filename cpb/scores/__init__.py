@@ -1,0 +1,1 @@
+"""Whether confidence scores mean what they say, and repairing them."""

@@ -1,0 +1,116 @@
+"""The confidence section of `evaluate`."""
+
+from typing import Any
+
+import numpy as np
+from msgspec import Struct
+
+from cpb.arrays import rows_by_value
+from cpb.boxes import Floats
+from cpb.dataset import Dataset
+from cpb.scores import metrics
+from cpb.scores.calibrators import Calibrator, are_probabilities
+from cpb.scores.outcomes import Outcomes, outcomes
+from cpb.settings import CONFIDENCE, Settings
+from cpb.units import Units
+
+
+class ClassScores(Struct):
+    n: int
+    d_ece: float
+    d_uce: float
+
+
+class Confidence(Struct, omit_defaults=True, kw_only=True):
+    n: int
+    d_ece: float
+    d_ece_interval: tuple[float, float] | None
+    d_uce: float
+    d_uce_interval: tuple[float, float] | None
+    uncertainty: str  # "entropy", or "field" for the detections' own
+    d_uce_if_calibrated: float | None  # entropy does not give a perfect detector 0
+    bins: list[metrics.Bin]
+    classes: dict[str, ClassScores] | None = None
+    d_ece_position: float | None = None
+    laece: float | None = None
+    laace: float | None = None
+    lrp: float | None = None
+    settings: dict[str, Any] | None = None
+    recalibrated: "Confidence | None" = None
+
+
+def confidence(
+    data: Dataset, units: Units, settings: Settings, calibrator: Calibrator | None
+) -> Confidence | str:
+    """The metrics, or the reason why there are none."""
+    scores = data.detections.scores
+    if not are_probabilities(scores):
+        return "the scores are not all from 0 to 1, so they cannot be read as probabilities"
+    judged = outcomes(data, settings, settings.confidence_floor)
+    found = judged.found
+    if not len(found):
+        return f"no detection scores {settings.confidence_floor:g} or more"
+    if "position" in settings.confidence:
+        data.images.require_sizes("--confidence position")
+    result = _measured(found.scores, judged, data, units, settings)
+    result.settings = settings.only(CONFIDENCE)
+    new = found.shipped_score
+    if new is None or np.isnan(new).any():
+        new = None if calibrator is None else calibrator.apply(found.scores, found.label)
+    if new is not None:
+        result.recalibrated = _measured(new, judged, data, units, settings)
+    return result
+
+
+def _measured(
+    scores: Floats, judged: Outcomes, data: Dataset, units: Units, settings: Settings
+) -> Confidence:
+    found, right, bins = judged.found, judged.right, settings.confidence_bins
+    own = found.uncertainty
+    has_own = own is not None and are_probabilities(own)  # false too if any is missing
+    doubt = own if own is not None and has_own else metrics.entropy(scores)
+    unit = units.in_fixed_order()[found.image]
+    result = Confidence(
+        n=len(found),
+        d_ece=metrics.binned_gap(scores, right, bins),
+        d_ece_interval=metrics.gap_interval(scores, right, unit, bins, settings.seed),
+        d_uce=metrics.binned_gap(doubt, 1 - right, bins),
+        d_uce_interval=metrics.gap_interval(doubt, 1 - right, unit, bins, settings.seed),
+        uncertainty="field" if has_own else "entropy",
+        d_uce_if_calibrated=None if has_own else metrics.binned_gap(doubt, 1 - scores, bins),
+        bins=metrics.reliability(scores, right, bins),
+    )
+    if "position" in settings.confidence:
+        sizes = data.images.sizes[found.image]
+        result.d_ece_position = metrics.position_aware_gap(
+            scores, right, found.corners, sizes, settings.position_bins, settings.least_count
+        )
+    if "classes" in settings.confidence:
+        result.classes = {
+            data.classes.names[label]: ClassScores(
+                len(rows),
+                metrics.binned_gap(scores[rows], right[rows], bins),
+                metrics.binned_gap(doubt[rows], 1 - right[rows], bins),
+            )
+            for label, rows in rows_by_value(found.label).items()
+        }
+    if "localisation" in settings.confidence:
+        _add_localisation(result, scores, judged, settings)
+    return result
+
+
+def _add_localisation(
+    result: Confidence, scores: Floats, judged: Outcomes, settings: Settings
+) -> None:
+    """Means over the classes that have objects; for LaECE and LaACE, detections as well."""
+    iou, by_class = judged.iou, rows_by_value(judged.found.label)
+    laece, laace, lrp = [], [], []
+    for label in np.flatnonzero(judged.objects_per_class).tolist():
+        rows, objects = by_class.get(label, np.arange(0)), judged.objects_per_class[label]
+        lrp.append(metrics.lrp(iou[rows], judged.right[rows], objects, settings.confidence_iou))
+        if len(rows):
+            laece.append(metrics.binned_gap(scores[rows], iou[rows], settings.laece_bins))
+            laace.append(float(np.abs(scores[rows] - iou[rows]).mean()))
+    result.laece, result.laace, result.lrp = (
+        float(np.mean(values)) if values else None for values in (laece, laace, lrp)
+    )

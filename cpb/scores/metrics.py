@@ -1,0 +1,92 @@
+"""The formulas of the confidence metrics. docs/confidence.md defines each."""
+
+import numpy as np
+from msgspec import Struct
+
+from cpb.boxes import Floats, Ints
+
+_RESAMPLES, _MOST_BUNDLES = 500, 400
+
+
+class Bin(Struct):
+    low: float
+    high: float
+    n: int
+    mean_score: float
+    precision: float
+
+
+def bin_of(values: Floats, bins: int) -> Ints:
+    """Equal bins [low, high) on [0, 1], the last one closed."""
+    return np.searchsorted(np.arange(1, bins) / bins, values, side="right")
+
+
+def binned_gap(predicted: Floats, observed: Floats, bins: int) -> float:
+    """The mean distance between the two means of each bin of `predicted`: D-ECE and its kin."""
+    return cell_gap(bin_of(predicted, bins), predicted - observed)
+
+
+def cell_gap(cell: Ints, difference: Floats, least_count: int = 1) -> float:
+    gaps = np.abs(np.bincount(cell, difference))
+    return float(gaps[np.bincount(cell) >= least_count].sum() / len(cell))
+
+
+def entropy(scores: Floats) -> Floats:
+    """Binary entropy in bits."""
+    tiny = np.finfo(float).tiny
+    return -scores * np.log2(scores + tiny) - (1 - scores) * np.log2(1 - scores + tiny)
+
+
+def position_aware_gap(
+    scores: Floats, right: Floats, corners: Floats, sizes: Floats, bins: int, least_count: int
+) -> float:
+    """D-ECE in cells of score, centre and size, the last two as shares of the image."""
+    centre, extent = (corners[:, :2] + corners[:, 2:]) / 2, corners[:, 2:] - corners[:, :2]
+    columns = (scores, *(centre / sizes).T, *(extent / sizes).T)
+    cell = np.ravel_multi_index([bin_of(column, bins) for column in columns], (bins,) * 5)
+    return cell_gap(np.unique(cell, return_inverse=True)[1], scores - right, least_count)
+
+
+def lrp(iou: Floats, right: Floats, objects: int, least_iou: float) -> float:
+    """The Localisation-Recall-Precision error of one class."""
+    hits = right.sum()
+    localisation = (right @ (1 - iou)) / (1 - least_iou)
+    false, missed = len(right) - hits, objects - hits
+    return float((localisation + false + missed) / (hits + false + missed))
+
+
+def reliability(scores: Floats, right: Floats, bins: int) -> list[Bin]:
+    index = bin_of(scores, bins)
+    counts, totals, hits = (np.bincount(index, w).tolist() for w in (None, scores, right))
+    return [
+        Bin(at / bins, (at + 1) / bins, n, total / n, hit / n)
+        for at, (n, total, hit) in enumerate(zip(counts, totals, hits))
+        if n
+    ]
+
+
+def gap_interval(
+    predicted: Floats, observed: Floats, unit: Ints, bins: int, seed: int
+) -> tuple[float, float] | None:
+    """A 95% interval for `binned_gap`, from resampling whole units; None with a single unit.
+
+    The gap is a sum of absolute values, so noise inflates it and the usual percentile interval
+    never reaches 0. Instead: the true gap is at least the observed one less the noise summed over
+    the bins, and at most the observed one plus the noise in the direction of the bins' signs.
+    """
+    present, unit = np.unique(unit, return_inverse=True)
+    if len(present) < 2:
+        return None
+    # Many units are bundled into fewer, which are still independent and quicker to resample.
+    count = min(len(present), _MOST_BUNDLES)
+    unit %= count
+    cells = unit * bins + bin_of(predicted, bins)
+    table = np.bincount(cells, predicted - observed, count * bins).reshape(count, bins)
+    sizes = np.bincount(unit)
+    draws = np.random.default_rng(seed).multinomial(count, np.full(count, 1 / count), _RESAMPLES)
+    gaps = table.sum(axis=0) / sizes.sum()
+    noise = (draws @ table / (draws @ sizes)[:, None] - gaps) * (count / (count - 1)) ** 0.5
+    gap = np.abs(gaps).sum()
+    low = gap - np.quantile(np.abs(noise).sum(axis=1), 0.975)
+    high = gap - np.quantile(noise @ np.sign(gaps), 0.025)
+    return float(max(low, 0)), float(min(max(high, gap), 1))
