@@ -1,0 +1,82 @@
+import sys
+from collections.abc import Iterable
+from typing import Annotated, Any, TypeVar
+
+from msgspec.structs import asdict
+from typer import Argument, Exit, Option
+
+from cpb.cli.options import AsJson, Config, MarginFile, output_option
+from cpb.cli.output import log, note_left_out, show
+from cpb.errors import UsageError
+from cpb.text import counted
+
+Item = TypeVar("Item")
+
+
+def apply(
+    margins: MarginFile,
+    dt: Annotated[
+        list[str],
+        Option(metavar="PATH", help="Detections: files, a folder, a glob, or - for JSON Lines."),
+    ],
+    more: Annotated[list[str] | None, Argument(metavar="[PATH]...", hidden=True)] = None,
+    output: Annotated[
+        str | None, output_option("A file, a folder for a batch, or - for stdout.", "PATH")
+    ] = None,
+    scheduler: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Run a batch on this Dask cluster.")
+    ] = None,
+    config: Config = None,
+    as_json: AsJson = False,
+    **options: Any,
+) -> None:
+    """Write the enlarged detections, in the input's own format.
+
+    Several files are mirrored into a folder, and a rerun does only what is missing.
+
+    \b
+    cpb apply --margins margins.json --dt detections.json -o conformal.json
+    cpb apply --margins margins.json --dt archive/ -o conformal/
+    detector | cpb apply --margins margins.json --dt - -o -
+    """
+    from cpb.operations.apply import apply
+
+    if output is None and dt != ["-"]:
+        raise UsageError("Say where to write with -o: a file, a folder, or - for stdout.")
+    output = output or "-"
+    if as_json and output == "-":
+        raise UsageError("--json and the detections cannot both go to stdout. Name a file with -o.")
+    names = [*dt, *(more or [])]
+    result = apply(
+        margins, names, output, scheduler=scheduler, progress=_progress, config=config, **options
+    )
+    note_left_out(result.left_out)
+    note_left_out(result.kept_as_they_were, "Kept with their own boxes")
+    if result.without_own_guarantee:
+        log.warning(
+            f"Of a class or size that calibration saw too little of, so with no guarantee of "
+            f"their own: {counted(result.without_own_guarantee, 'detection')}."
+        )
+    for error in result.failed.values():
+        log.error(f"Error: {error}")
+    summary = f"Wrote {counted(result.enlarged, 'conformal box')} to {output}"
+    if result.files > 1 or result.up_to_date or result.failed:
+        summary += f" ({counted(result.files, 'file')}: {result.up_to_date:,} already done, "
+        summary += f"{len(result.failed):,} failed)"
+    if output != "-":
+        failure = (
+            {"error": f"{counted(len(result.failed), 'file')} failed."} if result.failed else {}
+        )
+        show(asdict(result) | failure, [summary], as_json)
+    if result.failed:
+        raise Exit(1)
+
+
+def _progress(items: Iterable[Item], total: int) -> Iterable[Item]:
+    if not sys.stderr.isatty():
+        return items
+    from rich.console import Console
+    from rich.progress import track
+
+    # No refreshing thread: workers are forked only from a process that has none.
+    return track(items, "Applying", total, auto_refresh=False, console=Console(stderr=True))

@@ -1,0 +1,52 @@
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Exit, Option
+
+from cpb.cli.options import AsJson, Config, Format, Runs, Truths, named_paths, named_truths
+from cpb.cli.output import GATE_FAILED, log, note_left_out, renderer, show
+from cpb.errors import DataError, UsageError
+
+
+def evaluate(
+    gt: Truths,
+    dt: Runs,
+    margins: Annotated[
+        Path | None, Option(metavar="FILE", help="Without it, raw detections are judged.")
+    ] = None,
+    check: Annotated[
+        bool, Option("--check", help="Exit 3 on evidence that coverage is below target.")
+    ] = False,
+    format: Format = "text",
+    config: Config = None,
+    as_json: AsJson = False,
+    **options: Any,
+) -> None:
+    """Measure coverage, excess area and confidence on labelled data.
+
+    --dt is the detector's own file or the output of `apply`. With --margins, the matching
+    settings and the unit come from the margin file.
+
+    \b
+    cpb evaluate --gt test.json --dt detections.json --margins margins.json --check
+    cpb evaluate --gt test.json --dt fog=a.json --dt fog=b.json --dt snow=c.json
+    """
+    from cpb.display.evaluation import evaluation_blocks, runs_blocks, verdict
+    from cpb.operations.evaluate import evaluate_runs
+
+    renderer(format, as_json)
+    if check and margins is None:
+        raise UsageError("--check needs --margins, which has the target. Or use --min-coverage.")
+    result = evaluate_runs(named_truths(gt), named_paths(dt), margins, config=config, **options)
+    evaluations = [run.evaluation for run in result.runs]
+    for run in result.runs:
+        note_left_out(run.evaluation.left_out, "Left out" + f" of {run.file}" * (len(dt) > 1))
+        if check and run.evaluation.verdict in ("calibration_data", "nothing_to_judge"):
+            raise DataError(f"{run.file}: {verdict(run.evaluation)}")
+    if len(dt) == 1:
+        show(evaluations[0], evaluation_blocks(evaluations[0]), as_json, format)
+    else:
+        show(result, runs_blocks(result), as_json, format)
+    if any(one.failed_limits or (check and one.verdict == "below_target") for one in evaluations):
+        log.error("The check failed.")
+        raise Exit(GATE_FAILED)

@@ -1,0 +1,1 @@
+"""Results as tables and paragraphs, which the terminal, Markdown, CSV and the report render."""

@@ -1,0 +1,100 @@
+"""The confidence section and AP, for people."""
+
+from cpb.display.blocks import Block, Cell, Table, decimal, share, whole
+from cpb.evaluation.result import Evaluation
+from cpb.scores.confidence import Confidence
+
+_OPTIONAL = {
+    "d_ece_position": "D-ECE, position-aware",
+    "laece": "LaECE",
+    "laace": "LaACE",
+    "lrp": "LRP",
+}
+
+
+def confidence_blocks(result: Evaluation) -> list[Block]:
+    blocks: list[Block] = []
+    if result.scores:
+        blocks += [_metrics_table(result.scores), _settings_note(result.scores)]
+        blocks += _detail_tables(result.scores)
+    if result.ap:
+        row: list[Cell] = ["all", *map(decimal, (result.ap.ap, result.ap.ap50, result.ap.ap75))]
+        blocks.append(Table("COCO average precision", ["", "AP", "AP50", "AP75"], [row]))
+    return blocks + omission_notes(result)
+
+
+def omission_notes(result: Evaluation) -> list[Block]:
+    names = {"scores": "confidence section", "ap": "AP"}
+    return [f"No {names[key]}: {reason}." for key, reason in result.omitted.items()]
+
+
+def _stages(scores: Confidence) -> list[tuple[str, Confidence]]:
+    after = [(", recalibrated", scores.recalibrated)] if scores.recalibrated else []
+    return [("", scores), *after]
+
+
+def _metrics_table(scores: Confidence) -> Table:
+    rows: list[list[Cell]] = []
+    for name, key in (("D-ECE", "d_ece"), ("D-UCE", "d_uce")):
+        for suffix, stage in _stages(scores):
+            interval = getattr(stage, f"{key}_interval") or (None, None)
+            rows.append([name + suffix, decimal(getattr(stage, key)), *map(decimal, interval)])
+    rows += [
+        [name + suffix, decimal(getattr(stage, key)), "", ""]
+        for key, name in _OPTIONAL.items()
+        for suffix, stage in _stages(scores)
+        if getattr(stage, key) is not None
+    ]
+    return Table("Confidence scores (0 is best)", ["", "value", "low", "high"], rows)
+
+
+def _settings_note(scores: Confidence) -> str:
+    used = scores.settings or {}
+    cap = f"the best {used['confidence_cap']} an image" if used["confidence_cap"] else "no cap"
+    note = (
+        f"From {scores.n:,} detections: raw score {used['confidence_floor']:g} or more, "
+        f"{used['confidence_matcher']} matching at IoU {used['confidence_iou']:g}, {cap}, "
+        f"{used['confidence_bins']} bins."
+    )
+    if scores.uncertainty == "field":
+        note += " D-UCE uses the detections' own uncertainty."
+    else:
+        ideals = (f"{stage.d_uce_if_calibrated:.4f}{suffix}" for suffix, stage in _stages(scores))
+        note += (
+            f" D-UCE uses entropy, so perfect scores like these would get {' and '.join(ideals)}."
+        )
+    if scores.d_ece_position is not None:
+        note += (
+            f" Position-aware: {used['position_bins']} bins an axis, "
+            f"cells of {used['least_count']} or more."
+        )
+    if scores.laece is not None:
+        note += f" LaECE: {used['laece_bins']} bins."
+    return note
+
+
+def _detail_tables(scores: Confidence) -> list[Block]:
+    tables: list[Block] = []
+    for suffix, stage in _stages(scores):
+        if stage.classes:
+            rows: list[list[Cell]] = [
+                [name, decimal(one.d_ece), decimal(one.d_uce), whole(one.n)]
+                for name, one in stage.classes.items()
+            ]
+            tables.append(
+                Table(f"Confidence by class{suffix}", ["class", "D-ECE", "D-UCE", "n"], rows)
+            )
+        if "bins" in (scores.settings or {})["confidence"]:
+            rows = [
+                [
+                    f"{b.low:.3g} to {b.high:.3g}",
+                    share(b.mean_score),
+                    share(b.precision),
+                    whole(b.n),
+                ]
+                for b in stage.bins
+            ]
+            tables.append(
+                Table(f"Reliability{suffix}", ["scores", "mean score", "right", "n"], rows)
+            )
+    return tables

@@ -1,0 +1,186 @@
+"""An evaluation, for people."""
+
+from cpb.boxes import SIDES
+from cpb.display.blocks import Block, Cell, Table, decimal, share, whole
+from cpb.display.confidence import confidence_blocks, omission_notes
+from cpb.display.margins import price_note
+from cpb.evaluation.result import Evaluation
+from cpb.evaluation.runs import Runs, Spread
+from cpb.evaluation.shares import Share
+from cpb.evaluation.slices import Slice
+from cpb.evaluation.worst import Worst
+from cpb.text import counted, listed, percent
+
+_MOST_ROWS = 12
+_SHARE_COLUMNS = ["observed", "low", "high", "target", "n"]
+
+
+def evaluation_blocks(result: Evaluation) -> list[Block]:
+    blocks: list[Block] = [counts_table(result), coverage_table(result), *cost_blocks(result)]
+    blocks += [slice_table(field, some) for field, some in result.slices.items() if some]
+    if result.worst:
+        blocks += worst_tables(result.worst)
+    blocks += confidence_blocks(result)
+    if result.guarantee:
+        blocks.append(f"Guarantee: {result.guarantee.sentence}")
+    return [*blocks, *verdict_notes(result)]
+
+
+def counts_table(result: Evaluation) -> Table:
+    counts = result.counts
+    numbers = (counts.pairs, counts.missed, counts.spurious, counts.ignored)
+    return Table(
+        "Matching", ["", "pairs", "missed", "spurious", "ignored"], [["all", *map(whole, numbers)]]
+    )
+
+
+def coverage_table(result: Evaluation) -> Table:
+    of = dict.fromkeys(SIDES, "pairs: that side holds") | {
+        "box": "pairs: all four sides hold",
+        "inner": "pairs: the inner box is inside the object",
+        "both": "pairs: both boxes hold",
+        "objects": "all objects, misses included",
+        "image": f"images: {percent(1 - result.beta)} of the objects covered",
+        "recall": "an image's objects, on average",
+    }
+    rows: list[list[Cell]] = []
+    for name, one in result.coverage.items():
+        *numbers, mark = _share_cells(one)
+        rows.append([name, *numbers, of[name], mark])
+    columns = ["", *_SHARE_COLUMNS, "share of", "mark"]
+    return _trimmed(Table(f"Coverage, with 95% intervals over {result.unit}s", columns, rows))
+
+
+def cost_blocks(result: Evaluation) -> list[Block]:
+    title = "Area of the judged box beyond the true one"
+    table = Table(title, ["", "mean over pairs"], [["excess area", share(result.excess_area)]])
+    return [table, price_note(result.price)] if result.price else [table]
+
+
+def slice_table(field: str, slices: list[Slice]) -> Table:
+    rows: list[list[Cell]] = [
+        [one.name, one.measure, *_share_cells(one.coverage)] for one in slices
+    ]
+    brief = None
+    if len(slices) > _MOST_ROWS:  # those with the strongest evidence of low coverage
+        order = sorted(range(len(slices)), key=lambda row: slices[row].coverage.high or 0)
+        marked = [row for row in order[_MOST_ROWS:] if slices[row].coverage.below_target]
+        brief = order[:_MOST_ROWS] + marked
+    columns = [field, "measure", *_SHARE_COLUMNS, "mark"]
+    title = "By height" if field == "size" else f"By {field}"
+    return _trimmed(Table(title, columns, rows, brief))
+
+
+def worst_tables(worst: Worst) -> list[Block]:
+    pairs: list[list[Cell]] = [
+        [
+            *(pair.image, pair.class_name, decimal(pair.score, 3), decimal(pair.nonconformity, 2)),
+            *(pair.side, decimal(pair.sticks_out, 1), " ".join(f"{v:.5g}" for v in pair.truth)),
+        ]
+        for pair in worst.pairs
+    ]
+    images: list[list[Cell]] = [
+        [
+            one.image,
+            "infinite" if one.nonconformity is None else decimal(one.nonconformity, 2),
+            *(whole(one.objects), whole(one.uncovered)),
+        ]
+        for one in worst.images
+    ]
+    columns = ["image", "class", "score", "nonconformity", "side", "px outside", "true corners"]
+    return [
+        Table("Worst pairs (often label errors)", columns, pairs),
+        Table("Worst images", ["image", "nonconformity", "objects", "uncovered"], images),
+    ]
+
+
+def verdict(result: Evaluation) -> str:
+    if result.verdict is None:
+        return "These are the raw detections. Give --margins to judge conformal boxes."
+    if result.verdict == "calibration_data":
+        assert result.overlap is not None
+        shared = ((result.overlap.images, "image"), (result.overlap.videos, result.unit))
+        held = " and ".join(counted(number, noun) for number, noun in shared if number)
+        return (
+            f"No claim: this test set holds calibration data (at least {held}), which flatters "
+            "its coverage. Test on other data; `cpb split` makes two parts of one set."
+        )
+    if result.verdict == "nothing_to_judge":
+        return "No claim: this test set has nothing that the guarantee is about. Check the files."
+    name = min(result.promised, key=lambda key: result.coverage[key].observed or 0)
+    weakest = result.coverage[name]
+    target = percent(weakest.target or 0)
+    figures = f"{name} coverage is {share(weakest.observed)}, for a target of {target}"
+    if result.verdict == "below_target":
+        return (
+            f"Below target: {figures}. That is more than luck: calibrate again on data like this."
+        )
+    if (weakest.observed or 0) < (weakest.target or 0):
+        return f"Consistent with the guarantee: {figures}, a gap that luck can explain."
+    return f"Consistent with the guarantee: {figures}."
+
+
+def verdict_notes(result: Evaluation) -> list[Block]:
+    notes: list[Block] = [verdict(result)]
+    marked = [
+        f"{field} {one.name}"
+        for field, some in result.slices.items()
+        for one in some
+        if one.coverage.below_target
+    ]
+    if marked and result.verdict == "consistent":
+        notes.append(f"The guarantee is an average, and these slices fall short: {listed(marked)}.")
+    if result.without_own_guarantee:
+        pairs = counted(result.without_own_guarantee, "pair")
+        notes.append(f"In no group of --by, so with no guarantee of their own: {pairs}.")
+    return [*notes, *(f"Failed: {limit}." for limit in result.failed_limits)]
+
+
+def runs_blocks(result: Runs) -> list[Block]:
+    verdicts = [
+        f"{run.name} ({run.file}): {note}" if run.name != run.file else f"{run.file}: {note}"
+        for run in result.runs
+        for note in (*verdict_notes(run.evaluation), *omission_notes(run.evaluation))
+        if run.evaluation.verdict or note != verdict(run.evaluation)
+    ]
+    guarantee = result.runs[0].evaluation.guarantee
+    closing = (
+        f"Guarantee: {guarantee.sentence}" if guarantee else verdict(result.runs[0].evaluation)
+    )
+    return [runs_table(result), closing, *verdicts]
+
+
+def runs_table(result: Runs) -> Table:
+    measures = dict.fromkeys([*(result.runs[0].evaluation.promised or ["box"]), "objects"])
+    figures: dict[str, list[Spread | None]] = {
+        **{name: [row.coverage[name] for row in result.rows] for name in measures},
+        "excess area": [row.excess_area for row in result.rows],
+        "D-ECE": [row.d_ece for row in result.rows],
+        "D-UCE": [row.d_uce for row in result.rows],
+        "D-ECE recalibrated": [row.d_ece_recalibrated for row in result.rows],
+        "AP": [row.ap for row in result.rows],
+    }
+    columns = ["name", "runs"]
+    rows: list[list[Cell]] = [[row.name, whole(row.runs)] for row in result.rows]
+    for name, spreads in figures.items():
+        number = share if name in measures or name == "excess area" else decimal
+        for heading, part in ((name, "mean"), (f"{name} sd", "sd")):
+            values = [getattr(spread, part, None) for spread in spreads]
+            if any(value is not None for value in values):
+                columns.append(heading)
+                for row, value in zip(rows, values):
+                    row.append(number(value))
+    return Table("Coverage and confidence, as means over the runs of each name", columns, rows)
+
+
+def _share_cells(one: Share) -> list[Cell]:
+    target: Cell = "" if one.target is None else share(one.target)
+    mark = "BELOW TARGET" if one.below_target else ""
+    return [share(one.observed), share(one.low), share(one.high), target, whole(one.n), mark]
+
+
+def _trimmed(table: Table) -> Table:
+    """Without the columns that are blank in every row."""
+    used = [at for at in range(len(table.columns)) if any(row[at] != "" for row in table.rows)]
+    rows = [[row[at] for at in used] for row in table.rows]
+    return Table(table.title, [table.columns[at] for at in used], rows, table.brief)

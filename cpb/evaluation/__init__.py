@@ -1,0 +1,1 @@
+"""Judging boxes against the truth, and whether a guarantee holds."""

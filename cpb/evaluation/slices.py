@@ -1,0 +1,122 @@
+"""Coverage by class, by size, by score and by any field."""
+
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+from msgspec import Struct
+
+from cpb.arrays import factorised, rows_by_value
+from cpb.boxes import Boxes, Floats, Ints
+from cpb.conformal.rule import band_names, size_band
+from cpb.errors import DataError
+from cpb.evaluation.claim import Claim
+from cpb.evaluation.judgement import Judgement
+from cpb.evaluation.shares import Share
+from cpb.images import field_values
+from cpb.settings import Settings
+from cpb.text import folded, listed
+
+_MOST_NUMBERS = 12  # a field with more distinct numbers is cut into fifths
+_NO_VALUE = "(no value)"
+
+
+class Slice(Struct):
+    name: str
+    measure: str  # a key of the coverage table
+    coverage: Share
+
+
+class _Cut(NamedTuple):
+    measures: tuple[str, ...]
+    names: list[str]
+    rows: dict[int, Ints]  # the items under each name's index
+
+
+def slices(
+    judgement: Judgement, claim: Claim, settings: Settings, runs: int = 1
+) -> dict[str, list[Slice]]:
+    fields = {folded(name): name for name in ("class", "size", *settings.slice)}
+    cuts = {name: _cut(name, judgement, claim, settings) for name in map(_title, fields.values())}
+    tests = runs * sum(len(cut.rows) for cut in cuts.values() if cut.measures == claim.measures)
+
+    def weakest(name: str, measures: tuple[str, ...], rows: Ints) -> Slice:
+        found = (Slice(name, measure, claim.share(measure, rows, tests)) for measure in measures)
+        return min(found, key=lambda one: (not one.coverage.below_target, one.coverage.observed))
+
+    return {
+        field: [weakest(cut.names[at], cut.measures, rows) for at, rows in cut.rows.items()]
+        for field, cut in cuts.items()
+    }
+
+
+def _title(name: str) -> str:
+    return folded(name) if folded(name) in ("class", "size", "score") else name
+
+
+def _cut(field: str, judgement: Judgement, claim: Claim, settings: Settings) -> _Cut:
+    matches, data = judgement.matches, judgement.matches.data
+    of_pairs = ("box",) if settings.counts_misses else claim.measures or ("box",)
+    # Where misses count, so do the objects that have no pair, at their true height.
+    of_boxes = ("objects",) if settings.counts_misses else of_pairs
+    sized, labelled = (
+        (data.objects,) * 2 if settings.counts_misses else (matches.found, matches.true)
+    )
+    if field == "class":
+        return _Cut(of_boxes, data.classes.names, rows_by_value(sized.label))
+    if field == "size":
+        band = size_band(sized.corners, settings.size_bands)
+        return _Cut(of_boxes, band_names(settings.size_bands), rows_by_value(band))
+    if field == "score":
+        names, fifth = _fifths(matches.found.scores)
+        return _Cut(of_pairs, names, rows_by_value(fifth))
+    if (values := data.images.field(field)) is not None:
+        measures = claim.measures or ("box",)
+        names, of_image = _categories(values)
+        return _Cut(measures, names, rows_by_value(of_image[judgement.measure(measures[0])[1]]))
+    if (values := field_values(data.tags, field)) is not None:
+        names, of_tag = _categories(values)
+        return _Cut(of_boxes, names, rows_by_value(of_tag[_tags(labelled)]))
+    known = ["score", *data.images.field_names(), *sorted(set().union(*data.tags))]
+    raise DataError(
+        f"--slice {field}: no image or annotation of the truth has that field. "
+        f"Choose an annotation field, or one of: {listed(known, 20)}."
+    )
+
+
+def _tags(boxes: Boxes) -> Ints:
+    assert boxes.tag is not None
+    return boxes.tag
+
+
+def _categories(values: list[str | None]) -> tuple[list[str], Ints]:
+    distinct, index = factorised(values)
+    present = [value for value in distinct if value is not None]
+    try:
+        numbers = np.array(present, float)
+    except ValueError:
+        numbers = np.array([np.nan])
+    if not np.isfinite(numbers).all():
+        names = sorted(present, key=folded)
+    elif len(present) <= _MOST_NUMBERS or any(
+        value[:2].isdigit() and value[0] == "0" for value in present
+    ):
+        names = sorted(present, key=float)
+    else:
+        every = np.array(values, float)
+        known = ~np.isnan(every)
+        names, fifth = _fifths(every[known])
+        index = np.full(len(values), len(names))
+        index[known] = fifth
+        return [*names, _NO_VALUE], index
+    place = {name: at for at, name in enumerate([*names, None])}
+    return [*names, _NO_VALUE], np.array([place[value] for value in distinct])[index]
+
+
+def _fifths(values: Floats) -> tuple[list[str], Ints]:
+    if not len(values):
+        return [], np.arange(0)
+    edges = np.unique([float(f"{v:.4g}") for v in np.quantile(values, [0.2, 0.4, 0.6, 0.8])])
+    between = [f"{low:g} to {high:g}" for low, high in pairwise(edges)]
+    names = [f"under {edges[0]:g}", *between, f"{edges[-1]:g} or more"]
+    return names, np.searchsorted(edges, values, side="right")

@@ -1,0 +1,93 @@
+import sys
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct
+
+from cpb import files
+from cpb.conformal.margins import Margins
+from cpb.errors import UsageError
+from cpb.files import PathLike
+from cpb.formats.sources import Source, is_zip, standard_input
+from cpb.inputs.index import Index
+from cpb.operations.stored import with_margins
+from cpb.shipping.batch import Batch, Done, is_pattern, plan
+from cpb.shipping.enlarger import Enlarger
+
+
+class ApplyResult(Struct):
+    output: str
+    enlarged: int
+    without_own_guarantee: int  # of those: of an unseen class, or in no group of --by
+    left_out: dict[str, int]
+    kept_as_they_were: dict[str, int]  # the same detections, with --keep-rest
+    files: int
+    up_to_date: int  # files that an earlier run had done
+    failed: dict[str, str]
+
+
+def apply(
+    margins: Margins | PathLike,
+    dt: PathLike | Sequence[PathLike],
+    output: PathLike,
+    *,
+    scheduler: str | None = None,
+    progress: Callable[[Iterable[Done], int], Iterable[Done]] = lambda done, total: done,
+    config: PathLike | None = None,
+    **options: Any,
+) -> ApplyResult:
+    """Write conformalized detections in the input's own format.
+
+    Several files, a folder or a glob are mirrored into the folder `output`. There a bad file does
+    not raise: it is listed under `failed`. "-" stands for standard input or output.
+    """
+    loaded, settings = with_margins("apply", margins, options, config)
+    names = [str(dt)] if isinstance(dt, str) or not isinstance(dt, Sequence) else [*map(str, dt)]
+    others = [None if isinstance(margins, Margins) else margins, config, settings.dt_index]
+    enlarger, target = Enlarger(loaded, settings, Index.of(settings)), Path(output)
+    into_folder = target.is_dir() or str(output).endswith("/") or scheduler is not None
+    if len(names) != 1 or is_pattern(names[0]) or Path(names[0]).is_dir() or into_folder:
+        if not names or "-" in (*names, str(output)) or target.is_file():
+            raise UsageError("A batch takes files, folders or globs, and -o names a folder for it.")
+        jobs = plan(names, target)
+        for job in jobs:
+            files.protect(others, target / job.name)
+        batch = Batch.of(enlarger, target.absolute())
+        done = list(progress(batch.run(jobs, scheduler), len(jobs)))
+    else:
+        files.protect([*others, *names], None if str(output) == "-" else output)
+        done = [Done(Path(names[0]), _one_file(enlarger, names[0], str(output)))]
+    tally = sum((one.tally for one in done), Counter[str]())
+    enlarged, unsure = tally.pop("enlarged", 0), tally.pop("without_own_guarantee", 0)
+    rest = dict(sorted(tally.items()))
+    return ApplyResult(
+        str(output),
+        enlarged,
+        unsure,
+        {} if settings.keep_rest else rest,
+        rest if settings.keep_rest else {},
+        len(done),
+        sum(one.was_up_to_date for one in done),
+        dict(sorted((str(one.source), one.error) for one in done if one.error)),
+    )
+
+
+def _one_file(enlarger: Enlarger, name: str, output: str) -> Counter[str]:
+    if "-" not in (name, output):
+        return enlarger.write(Path(name), Path(output))
+    tally: Counter[str] = Counter()
+    if name == "-":
+        pieces = enlarger.lines(standard_input(), "standard input", tally)
+    elif is_zip(Path(name)):
+        raise UsageError("A zip cannot go to standard output. Name a file with -o.")
+    else:
+        pieces = enlarger.pieces(Source.file(Path(name)), tally)
+    if output != "-":
+        files.write(output, pieces)
+        return tally
+    for piece in pieces:
+        sys.stdout.buffer.write(piece)
+        sys.stdout.buffer.flush()
+    return tally

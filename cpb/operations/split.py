@@ -1,0 +1,100 @@
+import math
+from collections import Counter
+from functools import partial
+from itertools import compress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from msgspec import Struct
+
+from cpb import files
+from cpb.config import resolve
+from cpb.errors import UnsupportedError, UsageError
+from cpb.files import PathLike
+from cpb.formats.listing import ImageKey
+from cpb.formats.sources import is_zip
+from cpb.formats.subsets import subset
+from cpb.formats.writing import mirror
+from cpb.inputs.loading import join, open_truth
+from cpb.text import counted
+from cpb.units import Units
+
+
+class Part(Struct):
+    gt: str
+    dt: str
+    units: int
+    images: int
+    objects: int
+    detections: int
+
+
+class SplitResult(Struct):
+    unit: str
+    calibration: Part
+    test: Part
+    left_out: dict[str, int]
+
+
+def split(
+    gt: PathLike, dt: PathLike, output: PathLike, *, config: PathLike | None = None, **options: Any
+) -> SplitResult:
+    """Write calibration and test files into the folder `output`, never cutting through a unit."""
+    settings, _ = resolve("split", options, config)
+    sources = {"gt": Path(gt), "dt": Path(dt)}
+    targets = {
+        (part, role): _target(Path(output), f"{part}_{role}", source)
+        for part in ("calibration", "test")
+        for role, source in sources.items()
+    }
+    for target in targets.values():
+        files.protect([gt, dt, config, settings.dt_index], target)
+    joined = join(open_truth(gt, settings), dt, settings, -math.inf)
+    truth, listing = joined.truth, joined.file.listing
+    units, every = Units.of(truth.images, settings.unit), np.arange(len(truth.images))
+    random = np.random.default_rng([settings.seed, 2])
+    calibration = units.drawn(every, settings.calibration_share, random)
+    if calibration.all() or not calibration.any():
+        raise UnsupportedError(
+            f"{gt} has {counted(len(np.unique(units.of_image)), units.noun)}, too few to split at "
+            f"a share of {settings.calibration_share:g}. Label more, or use --unit image."
+        )
+    found = joined.image_of_key[listing.boxes.image]
+    parts = []
+    for name, chosen in (("calibration", calibration), ("test", ~calibration)):
+        chosen = np.append(chosen, False)  # for -1, an image that the truth does not list
+        keys: dict[str, set[ImageKey]] = {
+            "gt": {image.key for image in compress(truth.file.listing.images, chosen)},
+            "dt": set(compress(listing.image_keys, chosen[joined.image_of_key])),
+        }
+        for role, source in sources.items():
+            mirror(source, targets[name, role], partial(subset, images=keys[role]))
+        parts.append(
+            Part(
+                *(str(targets[name, "gt"]), str(targets[name, "dt"])),
+                units=len(np.unique(units.of_image[chosen[:-1]])),
+                images=int(chosen.sum()),
+                objects=int((chosen[truth.boxes.image] & ~truth.file.listing.is_region).sum()),
+                detections=int(chosen[found].sum()),
+            )
+        )
+    left_out = Counter(
+        on_unlisted_images=int((found < 0).sum()),
+        objects_on_unlisted_images=int((truth.boxes.image < 0).sum()),
+    )
+    return SplitResult(
+        "image" if units.name == "box" else units.noun, parts[0], parts[1], dict(+left_out)
+    )
+
+
+def _target(folder: Path, stem: str, source: Path) -> Path:
+    if source.is_dir():
+        if (folder / stem).exists():  # files of an earlier split would end up in both parts
+            raise UsageError(
+                f"{folder / stem} exists. Remove it, or choose another folder with -o."
+            )
+        return folder / stem
+    name = source.name.lower()
+    suffix = ".jsonl" if name.removesuffix(".gz").endswith((".jsonl", ".ndjson")) else ".json"
+    return folder / (stem + (".zip" if is_zip(source) else suffix + ".gz" * name.endswith(".gz")))

@@ -1,0 +1,23 @@
+"""Settings for the commands that start from a margin file."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from cpb.config import resolve
+from cpb.conformal.margins import Margins
+from cpb.files import PathLike
+from cpb.settings import MATCHING, Settings
+
+
+def with_margins(
+    command: str, margins: Margins | PathLike, options: Mapping[str, Any], config: PathLike | None
+) -> tuple[Margins, Settings]:
+    """Statistical settings are the margin file's. Those for reading files default to its."""
+    loaded = margins if isinstance(margins, Margins) else Margins.load(margins)
+    stored = loaded.stored_settings()
+    # The class table already has the index's classes, so the file itself may be gone by now.
+    if stored["dt_index"] and not Path(stored["dt_index"]).exists():
+        stored["dt_index"] = None
+    fixed = (*MATCHING, "unit", *(["beta"] if loaded.settings.level == "image" else []))
+    return loaded, resolve(command, options, config, stored, fixed)[0]

@@ -1,0 +1,1 @@
+"""Writing conformalized detections: one file, a pipe, or a batch of files."""
