@@ -10,6 +10,7 @@ Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Mask = NDArray[np.bool_]
 Hashes = NDArray[np.uint64]
+Sides = tuple[float, float, float, float]
 
 SIDES = ("x_min", "y_min", "x_max", "y_max")
 OUTWARD = np.array([-1.0, -1.0, 1.0, 1.0])

@@ -9,37 +9,21 @@ from functools import cached_property
 import numpy as np
 from msgspec import Struct
 
-from cpb.boxes import OUTWARD, SLACK, Boxes, Floats, extents
-from cpb.conformal.shapes import Shape
+from cpb.boxes import OUTWARD, Boxes, Floats, Sides, extents
+from cpb.conformal.shapes import Curve, Fitted
 
 TERMS = ("1", "log size", "log aspect", "centre x", "centre y", "score rank", "log size squared")
 # At a wall a side moves this much slower with t, and reaches it at this share of the expected t.
 _WALL_SCALE, _WALL_REACH = 0.1, 0.8
 
-Four = tuple[float, float, float, float]
-
-
-class Curve(Struct):
-    """Straight lines between knots, and level beyond them."""
-
-    x: list[float]
-    y: list[float]
-
-    def __post_init__(self) -> None:
-        if not 0 < len(self.x) == len(self.y):
-            raise ValueError("a curve's knots differ in length")
-
-    def __call__(self, x: Floats) -> Floats:
-        return np.interp(x, self.x, self.y)
-
 
 class Features(Struct, dict=True):
     """Turns a detection into the `TERMS`, held to the range that the fit saw."""
 
-    low: Four
-    high: Four
-    mean: Four
-    deviation: Four
+    low: Sides
+    high: Sides
+    mean: Sides
+    deviation: Sides
     score_rank: Curve
 
     def terms(self, found: Boxes, lengths: Floats) -> Floats:
@@ -56,17 +40,15 @@ class Features(Struct, dict=True):
         return np.array([self.low, self.high, self.mean, self.deviation])
 
 
-class Learned(Shape, tag="learned", dict=True):
+class Learned(Fitted, tag="learned", dict=True):
     features: Features
-    shift: list[Four]  # a row for each term, in shares of the box's width or height
-    log_scale: list[Four]
+    shift: list[Sides]  # a row for each term, in shares of the box's width or height
+    log_scale: list[Sides]
     by_class: list[float]  # added to the log scale, for each label
     by_log_height: Curve  # likewise
     expected_t: float = 0.0
     # For each side, the coordinate that labels stop at (the picture's border), if there is one.
     walls: tuple[float | None, float | None, float | None, float | None] = (None,) * 4
-    # Labels are whole pixels, so the part of a margin that stops short of the next one is cut.
-    whole_pixels: bool = False
 
     def __post_init__(self) -> None:
         if not len(self.shift) == len(self.log_scale) == len(TERMS):
@@ -87,15 +69,6 @@ class Learned(Shape, tag="learned", dict=True):
         stopped = np.abs(gap - shift) < reach
         shift = np.where(stopped, gap - _WALL_REACH * _WALL_SCALE * reach, shift)
         return shift, np.where(stopped, _WALL_SCALE * scale, scale)
-
-    def scores(self, found: Boxes, true: Floats) -> Floats:
-        # Undoes `trimmed`, so the guarantee holds also for a label that is not whole.
-        if self.whole_pixels:
-            true = np.ceil(true * OUTWARD - SLACK / 2) * OUTWARD
-        return super().scores(found, true)
-
-    def trimmed(self, outer: Floats) -> Floats:
-        return np.floor(outer * OUTWARD + SLACK) * OUTWARD if self.whole_pixels else outer
 
     @cached_property
     def _arrays(self) -> tuple[Floats, ...]:

@@ -17,8 +17,9 @@ from cpb.boxes import (
     largest_side,
     residuals,
 )
-from cpb.conformal.adaptive import TERMS, Curve, Features, Learned, geometry
+from cpb.conformal.adaptive import TERMS, Features, Learned, geometry
 from cpb.conformal.quantile import Sample, exact, units_needed
+from cpb.conformal.shapes import Curve, are_whole_pixels
 from cpb.settings import Settings
 
 _MOST_PAIRS, _LEAST_PAIRS = 50_000, 250
@@ -59,7 +60,7 @@ def fit(found: Boxes, true: Floats, settings: Settings) -> Learned:
         model,
         expected_t=_stored(np.quantile(largest_side(model.scores(found, true)), 1 - alpha).clip(0)),
         walls=tuple(None if np.isnan(wall) else round(wall, 9) for wall in walls.tolist()),
-        whole_pixels=bool((np.abs(true - np.rint(true)) < SLACK / 2).all() and true.max() > 2),
+        whole_pixels=are_whole_pixels(true),
     )
 
 

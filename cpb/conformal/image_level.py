@@ -5,10 +5,10 @@ import math
 import numpy as np
 from msgspec.structs import replace
 
-from cpb.boxes import Floats, Mask
+from cpb.boxes import Mask
 from cpb.conformal import search
 from cpb.conformal.calibration import Calibration, require_support, risks
-from cpb.conformal.image_scores import ImagesWithObjects, needed_per_object
+from cpb.conformal.image_scores import ImagesWithObjects, needed_at_best, needed_per_object
 from cpb.conformal.quantile import Sample, least_that_works
 from cpb.conformal.rule import AnyShape, Group, Quantiles, Rule
 from cpb.conformal.shapes import fixed_shape
@@ -17,8 +17,9 @@ from cpb.errors import UnsupportedError
 from cpb.settings import Settings
 from cpb.units import Units
 
-_FIT_SHARE = 0.4
-_MOST_FIT_IMAGES = 4000
+_FIT_SHARE = 1 / 3
+# The search gains nothing from more than all three of these.
+_AMPLE_OBJECTS, _AMPLE_IMAGES, _AMPLE_UNITS = 5000, 400, 30
 _LEAST_FIT_IMAGES = 40
 
 
@@ -28,13 +29,14 @@ def calibrate_images(data: Dataset, units: Units, settings: Settings) -> Calibra
     require_support(whole.sample, "image", units, settings)
     shape: AnyShape = fixed_shape(settings.method)
     threshold = search.lowest_threshold(data, settings)
-    held_out = data
-    fitting = _fitting_images(whole, units, settings)
+    held_out, images = data, whole
+    fitting = _fitting_images(data, whole, units, settings)
     if fitting is not None:
-        threshold, shape = search.cheapest(data.on_images(fitting), units, settings)
         held_out = data.on_images(~fitting)
+        images = ImagesWithObjects(held_out, units)
+        fitted = data.on_images(fitting)
+        threshold, shape = search.cheapest(fitted, threshold, units, images.sample, settings)
 
-    images = ImagesWithObjects(held_out, units)
     needed = needed_per_object(held_out.above(threshold), shape)
     ranking = images.ranking(needed, settings)
 
@@ -51,12 +53,17 @@ def calibrate_images(data: Dataset, units: Units, settings: Settings) -> Calibra
     return Calibration(rule, [sample], whole.sample.n - sample.n, threshold, at_alpha)
 
 
-def _fitting_images(whole: ImagesWithObjects, units: Units, settings: Settings) -> Mask | None:
+def _fitting_images(
+    data: Dataset, whole: ImagesWithObjects, units: Units, settings: Settings
+) -> Mask | None:
     """The images that choose the threshold and the shape, or None. This looks at counts only."""
     if settings.score_threshold is not None and settings.method != "adaptive":
         return None
-    share = min(_FIT_SHARE, max(_MOST_FIT_IMAGES / whole.sample.n, 10 / whole.sample.units))
-    fitting = units.drawn(whole.images, share, np.random.default_rng(settings.seed))
+    ample = (_AMPLE_OBJECTS / len(whole.of_object), _AMPLE_IMAGES / whole.sample.n)
+    share = min(_FIT_SHARE, max(*ample, _AMPLE_UNITS / whole.sample.effective_units))
+    # Images without objects are drawn too: the boxes on them are part of the cost.
+    among = np.concatenate([whole.images, data.detections.image])
+    fitting = units.drawn(among, share, np.random.default_rng(settings.seed))
     rest = whole.images[~fitting[whole.images]]
     # The rest must have room for the images that no margin can cover.
     roomy = Sample(units.of_image[rest]).supports(*risks(settings.alpha / 2, settings.delta, 1))
@@ -66,11 +73,7 @@ def _fitting_images(whole: ImagesWithObjects, units: Units, settings: Settings) 
 def _infinite_margin(
     share: float, threshold: float, parts: list[Dataset], units: Units, settings: Settings
 ) -> UnsupportedError:
-    def hopeless(data: Dataset) -> tuple[ImagesWithObjects, Floats]:
-        has_detection = np.isin(data.groups(data.objects), data.groups(data.detections))
-        return ImagesWithObjects(data, units), np.where(has_detection, 0, np.inf)
-
-    best_cases = [hopeless(part) for part in parts]
+    best_cases = [(ImagesWithObjects(part, units), needed_at_best(part)) for part in parts]
 
     def works(asked: Settings, cases: int = len(parts)) -> bool:
         shares = risks(asked.alpha, asked.delta, 1)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cpb.boxes import Floats, Ints
+from cpb.boxes import OUTWARD, Floats, Ints
 from cpb.conformal.quantile import Ranking, Sample, exact
 from cpb.conformal.shapes import Shape
 from cpb.conformal.union import Growth
@@ -14,9 +14,14 @@ from cpb.units import Units
 def needed_per_object(data: Dataset, shape: Shape, exact: bool = True) -> Floats:
     """The smallest t at which the detections of its class cover each object."""
     found, objects = data.detections, data.objects
-    _, scale = shape.shift_and_scale(found)
-    growth = Growth(found.corners, scale, data.groups(found))
-    return growth.needed(objects.corners, data.groups(objects), exact=exact)
+    shift, scale = shape.shift_and_scale(found)
+    start, true = shape.for_union(found.corners + shift * OUTWARD, objects.corners)
+    return Growth(start, scale, data.groups(found)).needed(true, data.groups(objects), exact=exact)
+
+
+def needed_at_best(data: Dataset) -> Floats:
+    """Like `needed_per_object`, but it only tells finite (0) from infinite."""
+    return np.where(np.isin(data.groups(data.objects), data.groups(data.detections)), 0, np.inf)
 
 
 def objects_required(counts: Ints, beta: float) -> Ints:

@@ -61,13 +61,19 @@ class Ranking:
         sample = self._sample
         if not sample.supports(alpha, delta):
             return math.inf
-        allowed = sample.allowed_loss(alpha)
+        t = self.at_loss(sample.allowed_loss(alpha))
+        if delta is None:
+            return t
+        return max(t, self._leaving(self._uncovered_with_confidence(float(alpha), delta)))
+
+    def at_loss(self, allowed: Fraction | float) -> float:
+        """The smallest t at which the items' losses add up to no more than `allowed`."""
         if self._item is None:
-            uncovered = math.floor(allowed)
-        else:
-            uncovered = _how_many_fit(self._item_losses, float(allowed))
-        if delta is not None:
-            uncovered = min(uncovered, self._uncovered_with_confidence(float(alpha), delta))
+            return self._leaving(math.floor(allowed))
+        limit = float(allowed) * (1 + 1e-12)
+        return self._leaving(int(np.searchsorted(self._item_losses, limit, side="right")))
+
+    def _leaving(self, uncovered: int) -> float:
         return float(self._sorted[-1 - min(uncovered, len(self._sorted) - 1)])
 
     def _uncovered_with_confidence(self, alpha: float, delta: float) -> int:
@@ -104,10 +110,6 @@ class Ranking:
         """Likewise, the mean loss of the units."""
         weights = self._sample.weights if self._item is None else self._sample.weights[self._item]
         return np.cumsum((self._shares * weights)[self._worst_first])
-
-
-def _how_many_fit(losses: Floats, allowed: float) -> int:
-    return int(np.searchsorted(losses, allowed * (1 + 1e-12), side="right"))
 
 
 def _hoeffding_bentkus(loss: float, units: int, alpha: float) -> float:

@@ -9,10 +9,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from cpb.boxes import OUTWARD, SLACK, Boxes, Floats, Ints, Mask, clipped, heights, is_empty, widths
+from cpb.boxes import Sides
 from cpb.conformal.adaptive import Learned
 from cpb.conformal.shapes import Additive, Multiplicative, Powers
 
-Sides = tuple[float, float, float, float]
 AnyShape = Additive | Multiplicative | Learned | Powers
 
 

@@ -5,12 +5,42 @@ is free to be approximate.
 """
 
 import math
+from functools import cache, cached_property
+from typing import NamedTuple
 
+import numpy as np
+
+from cpb.boxes import OUTWARD, Floats, Sides, extents, residuals
+from cpb.conformal.calibration import risks
+from cpb.conformal.image_scores import ImagesWithObjects, needed_at_best, needed_per_object
+from cpb.conformal.price import flagged_shares
+from cpb.conformal.quantile import Ranking, Sample
 from cpb.conformal.rule import AnyShape
-from cpb.conformal.shapes import fixed_shape
+from cpb.conformal.shapes import Curve, Powers, are_whole_pixels, fixed_shape
 from cpb.dataset import Dataset
+from cpb.matching.matches import match
 from cpb.settings import Settings
 from cpb.units import Units
+
+_BOXES_PER_OBJECT = 0.5 * 1.15 ** np.arange(23)  # the thresholds tried keep this many
+_SHAPE_OPTIONS = {
+    "across_power": (0, 0.35, 0.7, 1),
+    "height_weight": (0.25, 0.5, 1, 2),
+    "score_slope": (-1, 0, 1),
+}
+_ALONG_POWER = -0.2
+_LEAST_GAIN = 1.02  # a smaller gain over the usual shape is most likely noise
+_FLOOD = 0.05  # twice the boxes must save 3.5% of the area
+_ROOM = 3  # standard errors between the loss that no margin removes and the allowed one
+_LEAST_PAIRS_FOR_BIAS = 100
+_LINES = 32
+
+
+class _Choice(NamedTuple):
+    threshold: float
+    across_power: float = 0.35
+    height_weight: float = 1
+    score_slope: float = 0
 
 
 def lowest_threshold(data: Dataset, settings: Settings) -> float:
@@ -20,5 +50,100 @@ def lowest_threshold(data: Dataset, settings: Settings) -> float:
     return float(math.floor(data.detections.scores.min(initial=0)))
 
 
-def cheapest(data: Dataset, units: Units, settings: Settings) -> tuple[float, AnyShape]:
-    return lowest_threshold(data, settings), fixed_shape(settings.method)
+def cheapest(
+    data: Dataset, lowest: float, units: Units, final: Sample, settings: Settings
+) -> tuple[float, AnyShape]:
+    """`data` is the fitting images. Of the `final` sample, only the counts are known here."""
+    search = _Search(data, units, final, settings)
+    cost, thresholds = cache(search.cost), search.thresholds(lowest)
+
+    def among(some: list[float], choice: _Choice) -> _Choice:
+        return min((choice._replace(threshold=threshold) for threshold in some), key=cost)
+
+    def near(choice: _Choice) -> _Choice:
+        at = thresholds.index(choice.threshold)
+        return among(thresholds[max(at - 2, 0) : at + 3], choice)
+
+    best = near(among(thresholds[::3], _Choice(lowest)))
+    if settings.method == "adaptive":
+        for name, values in _SHAPE_OPTIONS.items():
+            rival = min((best._replace(**{name: value}) for value in values), key=cost)
+            best = rival if _LEAST_GAIN * cost(rival) < cost(best) else best
+        best = near(best)
+    return best.threshold, search.shape(best)
+
+
+class _Search:
+    def __init__(self, data: Dataset, units: Units, final: Sample, settings: Settings) -> None:
+        self._data, self._settings, self._above = data, settings, cache(data.above)
+        self._images = ImagesWithObjects(data, units)
+        ranks = Ranking(np.arange(float(final.n)), final)
+        self._allowed = (
+            1 - (ranks.threshold(*risks(settings.alpha, settings.delta, 1)) + 1) / final.n
+        )
+        self._luck = 1 / self._images.sample.effective_units + 1 / final.effective_units
+
+    def thresholds(self, lowest: float) -> list[float]:
+        if self._settings.score_threshold is not None:
+            return [lowest]
+        scores = np.sort(self._data.detections.scores)[::-1]
+        kept = (_BOXES_PER_OBJECT * len(self._data.objects)).astype(int)
+        return sorted({lowest, *map(_short, scores[kept[kept < len(scores)]].tolist())})
+
+    def shape(self, choice: _Choice) -> AnyShape:
+        scores = self._above(choice.threshold).detections.scores
+        if self._settings.method != "adaptive" or not len(scores):
+            return fixed_shape(self._settings.method)
+        knots = np.unique(np.quantile(scores, np.linspace(0, 1, 9), method="lower"))
+        weights = np.exp(choice.score_slope * np.linspace(-1, 0, len(knots))).round(4)
+        return Powers(
+            self._bias,
+            choice.across_power,
+            _ALONG_POWER,
+            (1, choice.height_weight, 1, choice.height_weight),
+            Curve(knots.tolist(), weights.tolist()),
+            whole_pixels=are_whole_pixels(self._data.objects.corners),
+        )
+
+    def cost(self, choice: _Choice) -> float:
+        """The area flagged, over the margins that the final sample is likely to give."""
+        data, images, settings = self._above(choice.threshold), self._images, self._settings
+        hopeless = images.hopeless_share(needed_at_best(data), settings)
+        if hopeless + _ROOM * self._error(max(hopeless, 1 / images.sample.n)) > self._allowed:
+            return math.inf
+        shape, found = self.shape(choice), data.detections
+        ranking = images.ranking(needed_per_object(data, shape, exact=False), settings)
+        shift, scale = shape.shift_and_scale(found)
+        area = 0.0
+        for luck in (-1, 0, 1):
+            loss = max(self._allowed + luck * self._error(self._allowed), hopeless + 1e-9)
+            t = ranking.at_loss(loss * images.sample.n)
+            boxes = found.corners + (shift + t * scale) * OUTWARD
+            area += flagged_shares(boxes, found.image, self._sizes, data.images.ranks, _LINES).sum()
+        return float(area * max(len(found) / len(data.objects), 1) ** _FLOOD)
+
+    def _error(self, share: float) -> float:
+        return math.sqrt(share * (1 - share) * self._luck)
+
+    @cached_property
+    def _sizes(self) -> Floats:
+        """Where an image's size is unknown, the extent of all the objects stands in."""
+        sizes = self._data.images.sizes
+        return np.where(np.isnan(sizes), self._data.objects.corners[:, 2:].max(0).clip(1e-9), sizes)
+
+    @cached_property
+    def _bias(self) -> Sides:
+        """How much more each side falls short than the others do, as a share of the box."""
+        matches = match(self._data, self._settings.iou, "greedy")
+        found = matches.found.corners
+        if len(found) < _LEAST_PAIRS_FOR_BIAS:
+            return (0, 0, 0, 0)
+        short = np.quantile(residuals(found, matches.true.corners) / extents(found), 0.75, axis=0)
+        return tuple((short - short.mean()).round(4).tolist())
+
+
+def _short(score: float) -> float:
+    """A threshold of few digits, just under `score`, that also tells scores near 1 apart."""
+    gap = min(abs(score), abs(1 - score))
+    digits = min(2 - math.floor(math.log10(gap)), 12) if gap else 0
+    return round(math.floor(score * 10.0**digits + 1e-6) / 10.0**digits, 12)

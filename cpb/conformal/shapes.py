@@ -3,7 +3,7 @@
 import numpy as np
 from msgspec import Struct
 
-from cpb.boxes import Boxes, Floats, extents, residuals
+from cpb.boxes import OUTWARD, SLACK, Boxes, Floats, Sides, extents, residuals
 
 
 class Shape(Struct, tag_field="kind", forbid_unknown_fields=True):
@@ -20,6 +20,10 @@ class Shape(Struct, tag_field="kind", forbid_unknown_fields=True):
         """Enlarged boxes, less any part that `scores` never counts on."""
         return outer
 
+    def for_union(self, boxes: Floats, objects: Floats) -> tuple[Floats, Floats]:
+        """Stand-ins such that, where their union covers, that of the `trimmed` boxes does."""
+        return boxes, objects
+
 
 class Additive(Shape, tag="additive"):
     def shift_and_scale(self, found: Boxes) -> tuple[Floats, Floats]:
@@ -31,24 +35,67 @@ class Multiplicative(Shape, tag="multiplicative"):
         return np.zeros_like(found.corners), extents(found.corners)
 
 
-class Powers(Shape, tag="powers"):
-    """The adaptive method at levels image and recall: a power of size times a function of score."""
+class Curve(Struct):
+    """Straight lines between knots, and level beyond them."""
 
-    size_power: float
-    height_weight: float  # vertical margins, relative to horizontal ones
-    score_knots: list[float]
-    score_weights: list[float]
+    x: list[float]
+    y: list[float]
 
     def __post_init__(self) -> None:
-        weights = [self.height_weight, *self.score_weights]
-        if not 0 < len(self.score_knots) == len(self.score_weights) or min(weights) <= 0:
-            raise ValueError("the shape's weights do not fit its knots")
+        if not 0 < len(self.x) == len(self.y):
+            raise ValueError("a curve's knots differ in length")
+
+    def __call__(self, x: Floats) -> Floats:
+        return np.interp(x, self.x, self.y)
+
+
+class Fitted(Shape, kw_only=True):
+    """The shapes of the adaptive method."""
+
+    # Where labels are whole pixels, the part of a margin that stops short of the next is no use.
+    whole_pixels: bool = False
+
+    def scores(self, found: Boxes, true: Floats) -> Floats:
+        # This undoes `trimmed`, so the guarantee holds also for a label that is not whole.
+        return super().scores(found, _whole_outwards(true) if self.whole_pixels else true)
+
+    def trimmed(self, outer: Floats) -> Floats:
+        return np.floor(outer * OUTWARD + SLACK) * OUTWARD if self.whole_pixels else outer
+
+    def for_union(self, boxes: Floats, objects: Floats) -> tuple[Floats, Floats]:
+        if not self.whole_pixels:
+            return boxes, objects
+        # A trimmed box has a pixel if the box, less half a pixel, has that pixel's centre.
+        return boxes - 0.5 * OUTWARD, _whole_outwards(objects) - 0.4999 * OUTWARD
+
+
+class Powers(Fitted, tag="powers"):
+    """The adaptive method at levels image and recall: powers of size, times a weight by score."""
+
+    bias: Sides  # the shift, as a share of the box's width or height
+    across_power: float  # of the box's length in the direction that the side moves
+    along_power: float  # of the side's own length: a long side flags more for each pixel
+    side_weights: Sides
+    by_score: Curve
+
+    def __post_init__(self) -> None:
+        if min(*self.side_weights, *self.by_score.y) <= 0:
+            raise ValueError("the shape has a weight of zero or less")
 
     def shift_and_scale(self, found: Boxes) -> tuple[Floats, Floats]:
-        weight = np.interp(found.scores, self.score_knots, self.score_weights)
-        scale = extents(found.corners) ** self.size_power * weight[:, None]
-        scale[:, 1::2] *= self.height_weight
-        return np.zeros_like(scale), scale
+        lengths = extents(found.corners)
+        logs = np.log(lengths[:, :2])
+        size = np.exp(self.across_power * logs + self.along_power * logs[:, ::-1])
+        size *= self.by_score(found.scores)[:, None]
+        return lengths * self.bias, np.concatenate([size, size], axis=1) * self.side_weights
+
+
+def are_whole_pixels(true: Floats) -> bool:
+    return bool((np.abs(true - np.rint(true)) < SLACK / 2).all() and true.max() > 2)
+
+
+def _whole_outwards(true: Floats) -> Floats:
+    return np.ceil(true * OUTWARD - SLACK / 2) * OUTWARD
 
 
 def fixed_shape(method: str) -> Additive | Multiplicative:

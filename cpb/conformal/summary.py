@@ -3,12 +3,12 @@
 import numpy as np
 from msgspec import Struct
 
-from cpb.boxes import Boxes, box_hashes, residuals
+from cpb.boxes import Boxes, Sides, box_hashes, residuals
 from cpb.conformal.calibration import Calibration
 from cpb.conformal.fingerprints import Fingerprints
 from cpb.conformal.price import Price, price
 from cpb.conformal.profile import Profile, profile
-from cpb.conformal.rule import Quantiles, Rule, Sides
+from cpb.conformal.rule import Quantiles, Rule
 from cpb.dataset import Dataset
 from cpb.settings import Settings
 from cpb.units import Units

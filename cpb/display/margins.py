@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from cpb.boxes import SIDES
+from cpb.boxes import SIDES, Sides
 from cpb.conformal.adaptive import Learned
 from cpb.conformal.guarantee import Guarantee
 from cpb.conformal.margins import Margins
 from cpb.conformal.price import Price
-from cpb.conformal.rule import Sides, band_names
+from cpb.conformal.rule import band_names
 from cpb.conformal.shapes import Additive, Multiplicative
 from cpb.display.blocks import Block, Cell, Number, Table, decimal, whole
 from cpb.text import counted, listed
