@@ -39,7 +39,9 @@ class Boxes:
     def __len__(self) -> int:
         return len(self.image)
 
-    def __getitem__(self, rows: Ints | Mask) -> "Boxes":
+    def __getitem__(self, rows: Ints | Mask | slice) -> "Boxes":
+        if isinstance(rows, slice):
+            return Boxes(**{k: v[rows] for k, v in vars(self).items() if v is not None})
         if rows.dtype == bool:
             if rows.all():
                 return self
@@ -77,8 +79,10 @@ def areas(corners: Floats) -> Floats:
 
 def extents(corners: Floats) -> Floats:
     """For each side, the box's length across it: width, height, width, height."""
-    lengths = corners[:, 2:] - corners[:, :2]
-    return np.concatenate([lengths, lengths], axis=1)
+    lengths = np.empty_like(corners)
+    lengths[:, 0] = lengths[:, 2] = widths(corners)
+    lengths[:, 1] = lengths[:, 3] = heights(corners)
+    return lengths
 
 
 def is_empty(corners: Floats) -> Mask:
@@ -100,7 +104,8 @@ def ious(a: Floats, b: Floats) -> Floats:
 
 def residuals(predicted: Floats, true: Floats) -> Floats:
     """How far the truth sticks out of the prediction on each side; negative where it is inside."""
-    return (true - predicted) * OUTWARD
+    beyond: Floats = (true - predicted) * OUTWARD
+    return beyond
 
 
 def sides_covered(outer: Floats, true: Floats) -> Mask:

@@ -13,6 +13,8 @@ from cpb.errors import DataError
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+_BLOCK_ROWS = 1 << 14
+
 # In a forked worker: the job that it inherited, so that only indices and results are pickled.
 _job: Callable[[int], Any] | None = None
 
@@ -30,6 +32,12 @@ def in_threads(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Re
 
     with ThreadPoolExecutor(cores()) as pool:
         return list(pool.map(work, items))
+
+
+def in_blocks(work: Callable[[slice], Result], rows: int) -> list[Result]:
+    """`work` on blocks of rows that fit the processor's cache. There is always at least one."""
+    starts = range(0, rows or 1, _BLOCK_ROWS)
+    return in_threads(work, [slice(start, start + _BLOCK_ROWS) for start in starts])
 
 
 def in_processes(

@@ -27,12 +27,13 @@ def calibrate(
     cpb calibrate --gt truth.json --dt detections.json -o margins.json
     cpb calibrate --matches matches.json --alpha 0.05 --by size -o margins.json
     """
-    from cpb.display.margins import margins_blocks, margins_json
+    from cpb.display.margins import basis_note, margins_blocks, margins_json
     from cpb.operations.calibrate import calibrate
 
     margins = calibrate(gt, dt, output, matches=matches, config=config, **options)
     note_left_out(margins.summary.left_out)
-    show(margins_json(margins), margins_blocks(margins), as_json)
+    blocks = [*margins_blocks(margins), f"Guarantee: {margins.guarantee.sentence}"]
+    show(margins_json(margins), [*blocks, basis_note(margins)], as_json)
     log.warning(
         f"Wrote {output}" if output else "Nothing was saved: give -o margins.json for that."
     )

@@ -28,16 +28,16 @@ class Features(Struct, dict=True):
 
     def terms(self, found: Boxes, lengths: Floats) -> Floats:
         low, high, mean, deviation = self._arrays
+        terms = np.ones((len(TERMS), len(found)))
         standard = (geometry(found.corners, lengths).clip(low, high) - mean) / deviation
-        terms = np.ones((len(found), len(TERMS)))
-        terms[:, 1:5] = standard.clip(-4, 4)
-        terms[:, 5] = self.score_rank(found.scores)
-        terms[:, 6] = terms[:, 1] ** 2 - 1
-        return terms
+        terms[1:5] = standard.clip(-4, 4)
+        terms[5] = self.score_rank(found.scores)
+        terms[6] = terms[1] ** 2 - 1
+        return terms.T
 
     @cached_property
     def _arrays(self) -> Floats:
-        return np.array([self.low, self.high, self.mean, self.deviation])
+        return np.array([self.low, self.high, self.mean, self.deviation])[:, :, None]
 
 
 class Learned(Fitted, tag="learned", dict=True):
@@ -77,6 +77,7 @@ class Learned(Fitted, tag="learned", dict=True):
 
 
 def geometry(corners: Floats, lengths: Floats) -> Floats:
-    """Log size, log aspect, and the centre's x and y."""
-    logs = np.log(lengths[:, :2]) @ np.array([[0.5, 1], [0.5, -1]])
-    return np.concatenate([logs, corners[:, :2] + lengths[:, :2] / 2], axis=1)
+    """Four rows: log size, log aspect, and the centre's x and y."""
+    across, down = np.log(lengths[:, 0]), np.log(lengths[:, 1])
+    x, y = corners[:, 0] + lengths[:, 0] / 2, corners[:, 1] + lengths[:, 1] / 2
+    return np.array([(across + down) / 2, across - down, x, y])

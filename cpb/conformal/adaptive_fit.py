@@ -7,7 +7,6 @@ from msgspec.structs import replace
 
 from cpb.boxes import (
     OUTWARD,
-    SLACK,
     Boxes,
     Floats,
     Ints,
@@ -71,7 +70,7 @@ def _stored(values: Floats) -> Any:
 
 
 def _features(found: Boxes, lengths: Floats) -> Features:
-    values = geometry(found.corners, lengths)
+    values = geometry(found.corners, lengths).T
     low, high = np.quantile(values, [0.005, 0.995], axis=0)
     values = values.clip(low, high)
     deviation = np.maximum(values.std(axis=0), [0.05, 0.05, *lengths[:, :2].mean(axis=0)])

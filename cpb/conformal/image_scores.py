@@ -7,6 +7,7 @@ from cpb.conformal.quantile import Ranking, Sample, exact
 from cpb.conformal.shapes import Shape
 from cpb.conformal.union import Growth
 from cpb.dataset import Dataset
+from cpb.parallel import in_blocks
 from cpb.settings import Settings
 from cpb.units import Units
 
@@ -14,8 +15,13 @@ from cpb.units import Units
 def needed_per_object(data: Dataset, shape: Shape, exact: bool = True) -> Floats:
     """The smallest t at which the detections of its class cover each object."""
     found, objects = data.detections, data.objects
-    shift, scale = shape.shift_and_scale(found)
-    start, true = shape.for_union(found.corners + shift * OUTWARD, objects.corners)
+
+    def block(rows: slice) -> tuple[Floats, Floats]:
+        shift, scale = shape.shift_and_scale(found[rows])
+        return found.corners[rows] + shift * OUTWARD, scale
+
+    start, scale = map(np.concatenate, zip(*in_blocks(block, len(found))))
+    start, true = shape.for_union(start, objects.corners)
     return Growth(start, scale, data.groups(found)).needed(true, data.groups(objects), exact=exact)
 
 

@@ -106,7 +106,7 @@ class Margins(Struct, dict=True):
             size = np.array(self.settings.image_size if image_size is None else image_size, float)
             if size.shape not in ((2,), (len(corners), 2)) or not (size > 0).all():
                 raise DataError("These margins clip boxes: give image_size=(width, height).")
-            sizes = size if size.ndim == 1 else size[rows]
+            sizes = np.broadcast_to(size, (len(corners), 2))[rows]
         enlarged = self.rule.enlarge(found, sizes)
         corners[rows] = enlarged.outer
         inner = None

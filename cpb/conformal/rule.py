@@ -8,10 +8,22 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
-from cpb.boxes import OUTWARD, SLACK, Boxes, Floats, Ints, Mask, clipped, heights, is_empty, widths
-from cpb.boxes import Sides
+from cpb.boxes import (
+    OUTWARD,
+    SLACK,
+    Boxes,
+    Floats,
+    Ints,
+    Mask,
+    Sides,
+    clipped,
+    heights,
+    is_empty,
+    widths,
+)
 from cpb.conformal.adaptive import Learned
 from cpb.conformal.shapes import Additive, Multiplicative, Powers
+from cpb.parallel import in_blocks
 
 AnyShape = Additive | Multiplicative | Learned | Powers
 
@@ -68,14 +80,22 @@ class Rule(Struct, dict=True):
 
     def enlarge(self, found: Boxes, image_sizes: Floats | None = None) -> Enlarged:
         """The boxes as they are shipped: rounded and, with `image_sizes`, clipped."""
+
+        def block(rows: slice) -> Enlarged:
+            return self._enlarged(found[rows], None if image_sizes is None else image_sizes[rows])
+
+        outer, inner = zip(*in_blocks(block, len(found)))
+        return Enlarged(np.concatenate(outer), None if inner[0] is None else np.concatenate(inner))
+
+    def _enlarged(self, found: Boxes, image_sizes: Floats | None) -> Enlarged:
         shift, scale = self.shape.shift_and_scale(found)
         steps = _steps_per_unit(found.corners)
         moved = found.corners + (shift + self.outer_t(found) * scale) * OUTWARD
         moved = self.shape.trimmed(moved)
         # Negative margins can make two sides cross. Swapping them moves both outwards.
-        low, high = moved[:, :2], moved[:, 2:]
-        outer = np.concatenate([np.minimum(low, high), np.maximum(low, high)], axis=1)
-        outer = _rounded(outer, steps, OUTWARD)
+        x0, y0, x1, y1 = moved.T
+        moved.T[:] = np.minimum(x0, x1), np.minimum(y0, y1), np.maximum(x0, x1), np.maximum(y0, y1)
+        outer = _rounded(moved, steps, OUTWARD)
         inner = None
         if self._inner is not None:
             t = self._per_detection(self._inner, found)
@@ -132,7 +152,6 @@ def _rounded(corners: Floats, steps: Floats, direction: Floats) -> Floats:
     # Whole numbers survive x + w exactly. Other values get a nudge, so that a side that ties
     # with the truth still reaches it after any reader's arithmetic.
     whole = corners == np.rint(corners)
-    whole = whole[:, :2] & whole[:, 2:]
-    nudge = np.where(np.concatenate([whole, whole], axis=1), 0, SLACK)
+    nudge = np.where(whole & whole[:, [2, 3, 0, 1]], 0, SLACK)
     rounded: Floats = np.ceil((corners * direction + nudge) * steps) / steps * direction
     return rounded + 0.0

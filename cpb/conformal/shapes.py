@@ -4,6 +4,7 @@ import numpy as np
 from msgspec import Struct
 
 from cpb.boxes import OUTWARD, SLACK, Boxes, Floats, Sides, extents, residuals
+from cpb.parallel import in_blocks
 
 
 class Shape(Struct, tag_field="kind", forbid_unknown_fields=True):
@@ -13,8 +14,12 @@ class Shape(Struct, tag_field="kind", forbid_unknown_fields=True):
 
     def scores(self, found: Boxes, true: Floats) -> Floats:
         """For each side, the t at which it just reaches the truth."""
-        shift, scale = self.shift_and_scale(found)
-        return (residuals(found.corners, true) - shift) / scale
+
+        def block(rows: slice) -> Floats:
+            shift, scale = self.shift_and_scale(found[rows])
+            return (residuals(found.corners[rows], true[rows]) - shift) / scale
+
+        return np.concatenate(in_blocks(block, len(found)))
 
     def trimmed(self, outer: Floats) -> Floats:
         """Enlarged boxes, less any part that `scores` never counts on."""
@@ -95,7 +100,8 @@ def are_whole_pixels(true: Floats) -> bool:
 
 
 def _whole_outwards(true: Floats) -> Floats:
-    return np.ceil(true * OUTWARD - SLACK / 2) * OUTWARD
+    whole: Floats = np.ceil(true * OUTWARD - SLACK / 2) * OUTWARD
+    return whole
 
 
 def fixed_shape(method: str) -> Additive | Multiplicative:

@@ -58,16 +58,18 @@ def cost_blocks(result: Evaluation) -> list[Block]:
 
 
 def slice_table(field: str, slices: list[Slice]) -> Table:
+    by_side = slices[0].measure in SIDES
     rows: list[list[Cell]] = [
-        [one.name, one.measure, *_share_cells(one.coverage)] for one in slices
+        [one.name, one.measure if by_side else "", *_share_cells(one.coverage)] for one in slices
     ]
     brief = None
     if len(slices) > _MOST_ROWS:  # those with the strongest evidence of low coverage
         order = sorted(range(len(slices)), key=lambda row: slices[row].coverage.high or 0)
         marked = [row for row in order[_MOST_ROWS:] if slices[row].coverage.below_target]
         brief = order[:_MOST_ROWS] + marked
-    columns = [field, "measure", *_SHARE_COLUMNS, "mark"]
-    title = "By height" if field == "size" else f"By {field}"
+    columns = [field, "weakest side", *_SHARE_COLUMNS, "mark"]
+    title = f"By {'size (height)' if field == 'size' else field}: "
+    title += "coverage of the weakest side" if by_side else f"{slices[0].measure} coverage"
     return _trimmed(Table(title, columns, rows, brief))
 
 
@@ -120,8 +122,8 @@ def verdict(result: Evaluation) -> str:
     return f"Consistent with the guarantee: {figures}."
 
 
-def verdict_notes(result: Evaluation) -> list[Block]:
-    notes: list[Block] = [verdict(result)]
+def verdict_notes(result: Evaluation) -> list[str]:
+    notes = [verdict(result)]
     marked = [
         f"{field} {one.name}"
         for field, some in result.slices.items()
@@ -138,7 +140,7 @@ def verdict_notes(result: Evaluation) -> list[Block]:
 
 def runs_blocks(result: Runs) -> list[Block]:
     verdicts = [
-        f"{run.name} ({run.file}): {note}" if run.name != run.file else f"{run.file}: {note}"
+        f"{run.title}: {note}"
         for run in result.runs
         for note in (*verdict_notes(run.evaluation), *omission_notes(run.evaluation))
         if run.evaluation.verdict or note != verdict(run.evaluation)

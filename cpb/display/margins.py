@@ -4,7 +4,6 @@ from typing import Any
 
 from cpb.boxes import SIDES, Sides
 from cpb.conformal.adaptive import Learned
-from cpb.conformal.guarantee import Guarantee
 from cpb.conformal.margins import Margins
 from cpb.conformal.price import Price
 from cpb.conformal.rule import band_names
@@ -32,10 +31,9 @@ def margins_blocks(margins: Margins) -> list[Block]:
         own = len(margins.calibrator.by_label)
         blocks.append(
             f"Scores are recalibrated too ({settings.scores}); "
-            f"{counted(own, 'class')} had the data for a calibrator of their own."
+            f"classes with the data for a calibrator of their own: {own:,}."
         )
-    guarantee, items = margins.guarantee, "image" if settings.counts_misses else "pair"
-    return [*blocks, f"Guarantee: {guarantee.sentence}", basis_note(guarantee, items)]
+    return blocks
 
 
 def margins_json(margins: Margins) -> dict[str, Any]:
@@ -59,8 +57,9 @@ def price_note(price: Price) -> str:
     return f"{note}, flagging {price.flagged_share:.1%} of the picture."
 
 
-def basis_note(guarantee: Guarantee, items: str) -> str:
-    source = counted(guarantee.n, items)
+def basis_note(margins: Margins) -> str:
+    guarantee = margins.guarantee
+    source = counted(guarantee.n, "image" if margins.settings.counts_misses else "pair")
     if guarantee.units < guarantee.n:
         noun = guarantee.unit if guarantee.unit in ("image", "video") else "group"
         source += (

@@ -13,6 +13,10 @@ class Run(Struct):
     file: str
     evaluation: Evaluation
 
+    @property
+    def title(self) -> str:
+        return self.file if self.name == self.file else f"{self.name} ({self.file})"
+
 
 class Spread(Struct):
     mean: float

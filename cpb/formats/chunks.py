@@ -6,7 +6,7 @@ parses must also end between two records, so parsing the chunks in order proves 
 
 import re
 from collections.abc import Callable, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from itertools import islice
 from typing import TypeVar
@@ -22,8 +22,7 @@ from cpb.parallel import in_processes
 Result = TypeVar("Result")
 Span = tuple[int, int]
 
-CHUNK_BYTES = 2 << 20
-_WINDOW_BYTES = 128 << 10
+CHUNK_BYTES, PIECE_BYTES = 2 << 20, 256 << 10
 _LEAST_CHUNKS_FOR_PROCESSES = 6
 _BETWEEN_ITEMS = re.compile(rb"\}\s*,\s*\{")
 _BETWEEN_LINES = re.compile(rb"\}([ \t]*[\r\n]\s*)\{")
@@ -31,7 +30,7 @@ _BETWEEN_LINES = re.compile(rb"\}([ \t]*[\r\n]\s*)\{")
 raw_records = msgspec.json.Decoder(list[msgspec.Raw]).decode
 
 
-def lines_as_array(lines: bytes | memoryview) -> bytes:
+def _lines_as_array(lines: bytes | memoryview) -> bytes:
     # A JSON string cannot hold a raw line break, so this never touches a value.
     return b"[%b]" % _BETWEEN_LINES.sub(b"},\n{", lines)
 
@@ -48,16 +47,27 @@ class Records:
     first_line: int = 1
     records_before: int = 0
 
-    def map(self, work: Callable[[bytes], Result]) -> Iterator[Result]:
-        """`work` on each chunk, as a JSON array, in order. A fault becomes a `DataError`."""
+    def map(
+        self, work: Callable[[bytes], Result], join: Callable[[list[Result]], Result]
+    ) -> Iterator[Result]:
+        """`work` on each chunk, as a JSON array, in order. A fault becomes a `DataError`.
+
+        A chunk is worked on in pieces that fit the processor's cache, and `join` joins those.
+        """
 
         def attempt(span: Span) -> Result | Exception:
             try:
+                with suppress(*FAULTS):
+                    return join(
+                        [work(self._chunk(piece)) for piece in self._cut(span, PIECE_BYTES)]
+                    )
                 return work(self._chunk(span))
             except FAULTS as fault:
                 return fault
+            finally:
+                release(self.text)
 
-        spans = self._spans()
+        spans = self._cut((0, len(self.view)), CHUNK_BYTES)
         done: list[Span] = []
         with closing(in_processes(attempt, spans, _LEAST_CHUNKS_FOR_PROCESSES)) as results:
             attempts = zip(spans, results)
@@ -79,29 +89,28 @@ class Records:
 
     def _chunk(self, span: Span) -> bytes:
         part = self.view[span[0] : span[1]]
-        chunk = lines_as_array(part) if self.are_lines else b"".join((b"[", part, b"]"))
-        release(self.text)
-        return chunk
+        return _lines_as_array(part) if self.are_lines else b"".join((b"[", part, b"]"))
 
     def _line_breaks_before(self, end: int) -> int:
         starts = range(0, end, CHUNK_BYTES)
         return sum(bytes(self.view[at : min(at + CHUNK_BYTES, end)]).count(b"\n") for at in starts)
 
-    def _spans(self) -> list[Span]:
-        spans, start = [], 0
-        for guess in range(CHUNK_BYTES, len(self.view) - CHUNK_BYTES // 2, CHUNK_BYTES):
-            cut = self._cut_after(guess)
-            release(self.text)
-            if cut and cut.start() >= start:
+    def _cut(self, span: Span, size: int) -> list[Span]:
+        (start, end), spans = span, []
+        for guess in range(start + size, end - size // 2, size):
+            cut = self._cut_near(guess, size // 16)
+            if cut and start <= cut.start() and cut.end() < end:
                 spans.append((start, cut.start() + 1))
                 start = cut.end() - 1
-        return [*spans, (start, len(self.view))]
+            if size == CHUNK_BYTES:
+                release(self.text)
+        return [*spans, (start, end)]
 
-    def _cut_after(self, position: int) -> re.Match[bytes] | None:
+    def _cut_near(self, position: int, reach: int) -> re.Match[bytes] | None:
         if self.are_lines:
-            return _BETWEEN_LINES.search(self.view, position, position + CHUNK_BYTES)
+            return _BETWEEN_LINES.search(self.view, position, position + 16 * reach)
         # Records end where the fewest braces are open.
-        window = np.frombuffer(self.view[position : position + _WINDOW_BYTES], np.uint8)
+        window = np.frombuffer(self.view[position : position + reach], np.uint8)
         braces = np.flatnonzero((window == ord("{")) | (window == ord("}")))
         if not len(braces):
             return None

@@ -44,7 +44,7 @@ def read(path: Path, request: Request, settings: Settings) -> BoxFile:
 def _read_one(source: Source, request: Request, settings: Settings) -> BoxFile:
     document = open_document(source)
     layout = document.layout
-    parts = list(document.records.map(partial(layout.read, request=request)))
+    parts = list(document.records.map(partial(layout.read, request=request), Listing.joined))
     return BoxFile(
         source.label,
         layout.completed(Listing.joined(parts)),

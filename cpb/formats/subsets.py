@@ -1,6 +1,7 @@
 """The part of a file that is about some of its images."""
 
 from collections.abc import Iterator
+from functools import partial
 from itertools import compress
 
 from cpb.formats.chunks import raw_records
@@ -8,7 +9,7 @@ from cpb.formats.coco import DataSet
 from cpb.formats.document import open_document
 from cpb.formats.listing import ImageKey
 from cpb.formats.sources import Source
-from cpb.formats.writing import assembled, encoded
+from cpb.formats.writing import assembled, encoded, joined
 
 
 def subset(source: Source, images: set[ImageKey]) -> Iterator[bytes] | None:
@@ -20,7 +21,7 @@ def subset(source: Source, images: set[ImageKey]) -> Iterator[bytes] | None:
         wanted = map(images.__contains__, layout.record_images(chunk))
         return encoded(list(compress(raw_records(chunk), wanted)), records.are_lines)
 
-    chunks, tables = list(records.map(keep)), {}
+    chunks, tables = list(records.map(keep, partial(joined, as_lines=records.are_lines))), {}
     if isinstance(layout, DataSet) and layout.entries and document.envelope:
         wanted = (image.key in images for image in layout.entries)
         tables["images"] = list(compress(raw_records(document.envelope["images"]), wanted))

@@ -19,6 +19,10 @@ def encoded(records: list[Any], as_lines: bool) -> bytes:
     return _encoder.encode_lines(records) if as_lines else _encoder.encode(records)[1:-1]
 
 
+def joined(chunks: Iterable[bytes], as_lines: bool) -> bytes:
+    return (b"" if as_lines else b",").join(filter(None, chunks))
+
+
 def assembled(
     document: Document, chunks: Iterable[bytes], tables: dict[str, Any] | None = None
 ) -> Iterator[bytes]:

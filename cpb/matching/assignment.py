@@ -5,11 +5,13 @@ Both rules take their edges best first, and settle ties by that order.
 
 import numpy as np
 
-from cpb.arrays import marked, run_starts
+from cpb.arrays import batches, marked, run_starts
 from cpb.boxes import Floats, Ints, Mask
 from cpb.matching.overlaps import Edges
 
 _DOMINANCE_ROUNDS = 3
+# Nearly all tangles are this small, and importing the solver takes longer than most runs do.
+_MOST_EDGES_TO_ENUMERATE = 16
 _LARGEST_DENSE_PROBLEM = 250_000
 
 
@@ -72,40 +74,76 @@ def _without_boxes_of(edges: Edges, taken: Edges) -> Edges:
 
 def _solved(edges: Edges) -> Ints:
     """The optimal edges, from one assignment problem for each connected tangle of boxes."""
-    from scipy.optimize import linear_sum_assignment
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
-
     count = len(edges.iou)
     rows, columns = _first_edge(edges.truth), _first_edge(edges.detection)
-    graph = coo_array((np.ones(count, bool), (rows, columns)), shape=(count, count))
-    tangle = connected_components(graph, directed=False)[1][rows]
+    tangle = _tangles(rows, columns)
     order = np.argsort(tangle, kind="stable")
     starts = run_starts(tangle[order])
     sizes = np.diff(starts, append=count)
 
-    def numbered_in_tangle(first: Ints) -> tuple[Ints, list[int]]:
+    def numbered_in_tangle(first: Ints) -> Ints:
         number = np.empty(count, np.int64)
-        is_new = first[order] == order
-        seen = np.cumsum(is_new)
+        seen = np.cumsum(first[order] == order)
         number[order] = seen - np.repeat(seen[starts], sizes)
-        return number[first[order]], np.add.reduceat(is_new, starts).tolist()
+        return number[first[order]]
 
-    (row, heights), (column, widths) = numbered_in_tangle(rows), numbered_in_tangle(columns)
-    weight = edges.iou[order]
-    chosen = np.zeros(count, bool)
-    for start, size, height, width in zip(starts.tolist(), sizes.tolist(), heights, widths):
-        part = slice(start, start + size)
-        partner = np.full(height, -1)
-        if height * width <= _LARGEST_DENSE_PROBLEM:
-            weights = np.zeros((height, width))
-            weights[row[part], column[part]] = weight[part]
-            matched, to = linear_sum_assignment(weights, maximize=True)
-        else:
-            matched, to = _sparse_optimum(row[part], column[part], weight[part], height, width)
-        partner[matched] = to
-        chosen[part] = partner[row[part]] == column[part]
-    return order[chosen]
+    local = Edges(numbered_in_tangle(columns), numbered_in_tangle(rows), edges.iou[order].round(10))
+    small = np.flatnonzero(sizes <= _MOST_EDGES_TO_ENUMERATE)
+    chosen = [
+        _by_enumeration(local, starts[small[batch]], sizes[small[batch]])
+        for batch in batches(sizes[small] ** 2, 1 << 17)
+    ]
+    for large in np.flatnonzero(sizes > _MOST_EDGES_TO_ENUMERATE):
+        members = starts[large] + np.arange(sizes[large])
+        chosen.append(members[_by_solver(local.take(members))])
+    return order[np.concatenate(chosen)]
+
+
+def _tangles(rows: Ints, columns: Ints) -> Ints:
+    """For each edge, the first edge that it is connected to through shared boxes."""
+    tangle = rows.copy()
+    while (apart := tangle != tangle[columns]).any():
+        ends = tangle[apart], tangle[columns[apart]]
+        np.minimum.at(tangle, np.maximum(*ends), np.minimum(*ends))
+        while ((joined := tangle[tangle]) != tangle).any():
+            tangle = joined
+    return tangle
+
+
+def _by_enumeration(edges: Edges, starts: Ints, sizes: Ints) -> Ints:
+    """Try every matching of many small tangles at once. Sets of boxes and edges are bit masks."""
+    boxes = (1 << edges.truth) | (1 << (edges.detection + _MOST_EDGES_TO_ENUMERATE))
+    tangle = np.arange(len(starts))
+    used, taken, total = np.zeros_like(tangle), np.zeros_like(tangle), np.zeros(len(tangle))
+    for step in range(int(sizes.max(initial=0))):
+        edge = starts[tangle] + np.minimum(step, sizes[tangle] - 1)
+        fits = np.flatnonzero((step < sizes[tangle]) & (used & boxes[edge] == 0))
+        tangle = np.append(tangle, tangle[fits])
+        used = np.append(used, used[fits] | boxes[edge[fits]])
+        taken = np.append(taken, taken[fits] | (1 << step))
+        total = np.append(total, total[fits] + edges.iou[edge[fits]])
+    order = np.lexsort((-total, tangle))
+    best = taken[order[run_starts(tangle[order])]]
+    which, steps = np.nonzero((best[:, None] >> np.arange(_MOST_EDGES_TO_ENUMERATE)) & 1)
+    chosen: Ints = starts[which] + steps
+    return chosen
+
+
+def _by_solver(edges: Edges) -> Mask:
+    from scipy.optimize import linear_sum_assignment
+
+    column, row, weight = edges
+    height, width = int(row.max()) + 1, int(column.max()) + 1
+    if height * width <= _LARGEST_DENSE_PROBLEM:
+        weights = np.zeros((height, width))
+        weights[row, column] = weight
+        matched, to = linear_sum_assignment(weights, maximize=True)
+    else:
+        matched, to = _sparse_optimum(row, column, weight, height, width)
+    partner = np.full(height, -1)
+    partner[matched] = to
+    chosen: Mask = partner[row] == column
+    return chosen
 
 
 def _sparse_optimum(

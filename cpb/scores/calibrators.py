@@ -118,7 +118,7 @@ def require_probabilities(scores: Floats) -> None:
 
 def _softened(right: Floats) -> Floats:
     """Platt's targets: a finite sample never proves a chance of exactly 0 or 1."""
-    hits = right.sum()
+    hits = float(right.sum())
     return np.where(right > 0, (hits + 1) / (hits + 2), 1 / (len(right) - hits + 2))
 
 

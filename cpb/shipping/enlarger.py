@@ -17,7 +17,7 @@ from cpb.formats.document import list_layout, open_document
 from cpb.formats.layout import Layout
 from cpb.formats.listing import Record, Request
 from cpb.formats.sources import Source
-from cpb.formats.writing import assembled, encoded, mirror
+from cpb.formats.writing import assembled, encoded, joined, mirror
 from cpb.inputs.unlabelled import Unlabelled
 
 
@@ -50,7 +50,11 @@ class Enlarger(Unlabelled):
             changed, counts = self._conformalized(chunk, layout, records.label)
             return encoded(changed, records.are_lines), counts
 
-        for output, counts in records.map(work):
+        def join(parts: list[tuple[bytes, Counter[str]]]) -> tuple[bytes, Counter[str]]:
+            outputs, counts = zip(*parts)
+            return joined(outputs, records.are_lines), sum(counts, Counter[str]())
+
+        for output, counts in records.map(work, join):
             tally.update(counts)
             yield output
 

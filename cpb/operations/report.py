@@ -1,0 +1,114 @@
+import hashlib
+from collections.abc import Iterator
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from cpb import files
+from cpb.conformal.margins import Margins
+from cpb.display.evaluation import verdict
+from cpb.display.margins import basis_note
+from cpb.evaluation.examples import examples
+from cpb.evaluation.figures import coverage_curve, resampled, residual_histograms
+from cpb.evaluation.result import units_for_intervals
+from cpb.evaluation.runs import Runs
+from cpb.files import PathLike
+from cpb.formats.sources import json_files
+from cpb.operations.evaluate import Evaluated, Named, evaluated, paired_files
+from cpb.operations.stored import with_margins
+from cpb.report.drawing import Drawing, styled
+from cpb.report.gallery import overlay
+from cpb.report.page import Page
+from cpb.report.photographs import Photographs
+from cpb.report.sections import Evidence, findings, sections
+from cpb.settings import GUARANTEE, MATCHING, READING, Settings
+
+
+class ReportResult(Struct):
+    output: str
+    verdict: str
+    figures: list[str]
+    left_out: dict[str, int]
+
+
+def report(
+    gt: Named,
+    dt: Named,
+    margins: PathLike,
+    output: PathLike,
+    *,
+    images: Path | None,
+    figures: Path | None,
+    command: str,
+    config: PathLike | None = None,
+    **options: Any,
+) -> ReportResult:
+    """Write the HTML report. `command` is shown as the way to make it again."""
+    loaded, settings = with_margins("report", margins, options, config)
+    named = paired_files(gt, dt)
+    inputs = {str(truth): "Ground truth" for _, truth, _ in named}
+    inputs |= {str(p): "Detections" + f" ({name})" * (name != str(p)) for name, _, p in named}
+    others = {"Margins": margins, "Config": config, "Index": settings.dt_index}
+    inputs |= {str(path): role for role, path in others.items() if path}
+    files.protect(inputs, output)
+
+    evidence, first = _evidence(evaluated(named, settings, loaded), loaded, settings)
+    photos = Photographs(images, first.data.images)
+    chosen = examples(first.judgement, loaded, lambda image: photos.path(image) is not None)
+    with styled():
+        gallery = [overlay(n, one, first.judgement, photos) for n, one in enumerate(chosen, 1)]
+        page = Page(
+            loaded.guarantee.sentence,
+            findings(evidence.runs),
+            basis_note(loaded),
+            [(role, path, _digest(Path(path))) for path, role in inputs.items()],
+            _shown_settings(settings),
+            command,
+            sections(evidence, gallery),
+        )
+        files.write(output, [page.html().encode(errors="backslashreplace")])
+        drawings = [drawing for section in page.sections for drawing in section.drawings]
+        saved = [] if figures is None else _saved(drawings, figures)
+    return ReportResult(str(output), verdict(evidence.first), saved, evidence.first.left_out)
+
+
+def _evidence(
+    results: Iterator[Evaluated], margins: Margins, settings: Settings
+) -> tuple[Evidence, Evaluated]:
+    first = next(results)
+    runs, curves = [], []
+    for run, data, judgement in chain([first], results):
+        runs.append(run)
+        if run.evaluation.verdict in ("consistent", "below_target"):
+            units = units_for_intervals(data, settings, margins)
+            name = Path(run.file).name if run.name == run.file else run.name
+            curves.append((name, coverage_curve(judgement, margins, units)))
+    trial = resampled(first.data, units_for_intervals(first.data, settings, margins), settings)
+    histograms = residual_histograms(first.judgement, margins)
+    return Evidence(margins, Runs.of(runs), curves, histograms, trial), first
+
+
+def _saved(drawings: list[Drawing], folder: Path) -> list[str]:
+    paths = {folder / f"{one.name}.{kind}": one for one in drawings for kind in one.file_formats}
+    for path, drawing in paths.items():
+        files.write(path, [drawing.encoded(path.suffix[1:])])
+    return [str(path) for path in paths]
+
+
+def _digest(path: Path) -> str:
+    """For a folder: the digest of the lines that `sha256sum` prints for its files, by name."""
+    if not path.is_dir():
+        return files.digest(path) if path.is_file() else "unknown: not a regular file"
+    lines = "".join(f"{files.digest(path / name)}  {name}\n" for name in json_files(path))
+    return hashlib.sha256(lines.encode(errors="surrogateescape")).hexdigest()
+
+
+def _shown_settings(settings: Settings) -> dict[str, str]:
+    return {
+        key: value if isinstance(value, str) else msgspec.json.encode(value).decode()
+        for key, value in settings.only((*GUARANTEE, "scores", *MATCHING, *READING)).items()
+        if value is not False and value not in (None, (), {}) and not settings.why_meaningless(key)
+    }

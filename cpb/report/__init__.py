@@ -1,0 +1,1 @@
+"""The HTML report. It draws result values, and computes no statistics of its own."""

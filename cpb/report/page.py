@@ -1,0 +1,40 @@
+"""Putting the report's sections into one HTML page."""
+
+from dataclasses import dataclass
+from importlib.resources import files
+
+import jinja2
+
+from cpb import __version__
+from cpb.display.blocks import Block, Number, Table
+from cpb.display.render import printable
+from cpb.report.drawing import Drawing
+from cpb.report.gallery import LINES
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    blocks: list[Block]
+    drawings: list[Drawing]
+    details: list[Table]  # the numbers behind the drawings
+
+
+@dataclass(frozen=True)
+class Page:
+    guarantee: str
+    findings: list[tuple[str, str]]  # each with "good", "bad" or "plain"
+    basis: str
+    inputs: list[tuple[str, str, str]]  # role, path and SHA-256
+    settings: dict[str, str]
+    command: str
+    sections: list[Section]
+
+    def html(self) -> str:
+        environment = jinja2.Environment(
+            autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
+        )
+        environment.filters["printable"] = printable
+        environment.tests["measured"] = lambda cell: isinstance(cell, Number)
+        template = environment.from_string((files("cpb.report") / "page.html").read_text("utf-8"))
+        return template.render(page=self, lines=LINES.values(), version=__version__)
