@@ -57,9 +57,10 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     confidence_matcher: Matcher = "greedy"
     confidence_cap: Count | None = None
     confidence_bins: Bins = 10
+    confidence_least_count: Count = 1
     confidence: tuple[Detail, ...] = ()
     position_bins: Bins = 5
-    least_count: Count = 8
+    position_least_count: Count = 8
     laece_bins: Bins = 25
 
     slice: tuple[str, ...] = ()
@@ -120,7 +121,8 @@ GUARANTEE = (
 OUTCOMES = ("confidence_floor", "confidence_iou", "confidence_matcher", "confidence_cap")
 CONFIDENCE = (
     *OUTCOMES,
-    *("confidence_bins", "confidence", "position_bins", "least_count", "laece_bins"),
+    *("confidence_bins", "confidence_least_count", "confidence"),
+    *("position_bins", "position_least_count", "laece_bins"),
 )
 JUDGING = (*MATCHING, "beta", "unit", "size_bands", "seed", "slice", "ap", *CONFIDENCE)
 

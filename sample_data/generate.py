@@ -41,8 +41,11 @@ class Scene:
     classes: tuple
 
 
-def scene(seed, images, objects=4.5, clutter=2.5, classes=CLASSES):
-    """`objects` and `clutter` are the mean numbers of objects and false detections an image."""
+def scene(seed, images, objects=4.5, clutter=2.5, skill=2.6, classes=CLASSES):
+    """`objects` and `clutter` are the mean numbers of objects and false detections an image.
+
+    `skill` is the typical logit of a true detection's score.
+    """
     random = np.random.default_rng(seed)
     night = random.random(images) < 0.35
     weather = random.choice(["clear", "overcast", "rainy"], images, p=[0.6, 0.25, 0.15])
@@ -56,7 +59,7 @@ def scene(seed, images, objects=4.5, clutter=2.5, classes=CLASSES):
     occluded = random.random(len(image)) < 0.25
     truth = Boxes(image, label, corners, {"crowd": crowd, "occluded": occluded})
 
-    ease = 2.6 + np.log(_lengths(corners)[:, 1] / 60) - 0.7 * night[image] - 0.9 * occluded
+    ease = skill + np.log(_lengths(corners)[:, 1] / 60) - 0.7 * night[image] - 0.9 * occluded
     score = 1 / (1 + np.exp(-ease - random.normal(0, 1.2, len(image))))
     seen = np.flatnonzero(random.random(len(image)) < 0.85 + 0.15 * score)
     twice = seen[random.random(len(seen)) < 0.12]

@@ -42,12 +42,13 @@ HELP: dict[str, tuple[str | None, str]] = {
     "confidence_matcher": ("NAME", "The matcher for confidence: greedy or hungarian."),
     "confidence_cap": ("N", "For confidence, only the N best detections of an image."),
     "confidence_bins": ("N", "The bins of D-ECE and D-UCE."),
+    "confidence_least_count": ("N", "D-ECE drops bins with fewer detections."),
     "confidence": (
         "A,B",
         "More on confidence: classes, bins, position, localisation (LaECE, LaACE, LRP).",
     ),
     "position_bins": ("N", "The bins on each axis of the position-aware D-ECE."),
-    "least_count": ("N", "The position-aware D-ECE drops cells with fewer detections."),
+    "position_least_count": ("N", "The position-aware D-ECE drops cells with fewer detections."),
     "laece_bins": ("N", "The bins of LaECE."),
     "slice": (
         "FIELD",

@@ -69,7 +69,7 @@ def run(arguments: list[str]) -> int:
     log.handlers, log.propagate = [_Stderr()], False
     try:
         command = typer.main.get_command(_application(arguments))
-        code = command.main(arguments or ["--help"], "cpb", standalone_mode=False)
+        code = command.main(arguments or ["--help"], "cpb", standalone_mode=False, obj=arguments)
         return code if isinstance(code, int) else 0
     except typer.TyperException as error:
         message, code = f"{error.format_message()} See `cpb COMMAND --help`.", error.exit_code
@@ -79,7 +79,7 @@ def run(arguments: list[str]) -> int:
         message, code = "Interrupted.", _INTERRUPTED
     except MemoryError:
         message, code = "Out of memory. Raise --score-threshold, or use a larger machine.", 1
-    except BrokenPipeError:
+    except SystemExit:  # how typer leaves when the reader of a pipe has gone
         return _PIPE_CLOSED
     except OSError as error:
         message, code = f"{error.filename or 'The output'}: {error.strerror or error}.", 1

@@ -1,9 +1,8 @@
 import shlex
-import sys
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Option
+from typer import Context, Option
 
 from cpb.cli.options import (
     AsJson,
@@ -19,6 +18,7 @@ from cpb.cli.output import note_left_out, show
 
 
 def report(
+    context: Context,
     gt: Truths,
     dt: Runs,
     margins: MarginFile,
@@ -44,7 +44,7 @@ def report(
         *(named_truths(gt), named_paths(dt), margins, output),
         images=images,
         figures=figures,
-        command=shlex.join(["cpb", *(word for word in sys.argv[1:] if word != "--json")]),
+        command=shlex.join(["cpb", *(word for word in context.obj if word != "--json")]),
         config=config,
         **options,
     )

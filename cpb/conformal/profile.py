@@ -12,6 +12,7 @@ class Shares(Struct):
     """The shares of `n` items that have some properties, and their variances over units."""
 
     n: int
+    effective_units: float
     shares: list[float]
     variances: list[float]
 
@@ -79,7 +80,12 @@ def _shares(kind: Ints, kinds: int, unit: Ints, cumulative: bool) -> Shares:
     shares = totals / n
     spread = squares - 2 * shares * products + shares**2 * (sizes @ sizes)
     variances = np.maximum(spread, 0) / n**2 * units / max(units - 1, 1)
-    return Shares(n, [_short(share) for share in shares], [_short(v) for v in variances])
+    return Shares(
+        n,
+        _short(n**2 / (sizes @ sizes)),
+        [_short(share) for share in shares],
+        [_short(v) for v in variances],
+    )
 
 
 def _short(value: float) -> float:

@@ -56,6 +56,8 @@ def _settings_note(scores: Confidence) -> str:
         f"{used['confidence_matcher']} matching at IoU {used['confidence_iou']:g}, {cap}, "
         f"{used['confidence_bins']} bins."
     )
+    if (least := used["confidence_least_count"]) > 1:
+        note += f" D-ECE drops bins of fewer than {least}."
     if scores.uncertainty == "field":
         note += " D-UCE uses the detections' own uncertainty."
     else:
@@ -66,7 +68,7 @@ def _settings_note(scores: Confidence) -> str:
     if scores.d_ece_position is not None:
         note += (
             f" Position-aware: {used['position_bins']} bins an axis, "
-            f"cells of {used['least_count']} or more."
+            f"cells of {used['position_least_count']} or more."
         )
     if scores.laece is not None:
         note += f" LaECE: {used['laece_bins']} bins."

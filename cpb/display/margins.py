@@ -26,7 +26,7 @@ def margins_blocks(margins: Margins) -> list[Block]:
             "Calibrate again for pictures of another size."
         )
     if margins.summary.price:
-        blocks.append(price_note(margins.summary.price))
+        blocks.append(price_note(margins.summary.price, "Price on the calibration data"))
     if margins.calibrator:
         own = len(margins.calibrator.by_label)
         blocks.append(
@@ -49,8 +49,8 @@ def margins_json(margins: Margins) -> dict[str, Any]:
     }
 
 
-def price_note(price: Price) -> str:
-    note = f"Price: {price.boxes_per_image:.1f} boxes an image"
+def price_note(price: Price, opening: str = "Price") -> str:
+    note = f"{opening}: {price.boxes_per_image:.1f} boxes an image"
     note += f" at score threshold {price.score_threshold:g}"
     if price.flagged_share is None:
         return f"{note}. The share of the picture flagged needs --image-size."

@@ -71,9 +71,10 @@ def candidates(settings: Settings, corrections: tuple[Correction, ...]) -> list[
     ]
 
 
-def comparison(data: Dataset, units: Units, options: list[Settings]) -> Comparison:
-    """All `options` share their matching, units, seed and number of splits."""
-    settings = options[0]
+def comparison(
+    data: Dataset, units: Units, settings: Settings, options: list[Settings]
+) -> Comparison:
+    """Try `options`, which differ from `settings` only in what `candidates` varies."""
     matches = None
     if settings.counts_misses:
         data = clip_objects(data)[0] if settings.clip else data

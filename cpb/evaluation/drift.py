@@ -1,7 +1,6 @@
 """Whether new detections look like the calibration's. It needs no labels."""
 
 from collections import Counter
-from statistics import NormalDist
 
 import numpy as np
 from msgspec import Struct
@@ -58,7 +57,7 @@ def drift_between(margins: Margins, now: Profile | None, left_out: Counter[str])
 
 def _unlisted(listed: int, left_out: Counter[str]) -> Shares:
     count = left_out["of_unlisted_classes"]
-    return Shares(listed + count, [count / (listed + count)], [0])
+    return Shares(listed + count, listed + count, [count / (listed + count)], [0])
 
 
 def _shifts(before: Profile, now: Profile, class_names: list[str], features: int) -> list[Shift]:
@@ -75,12 +74,15 @@ def _shifts(before: Profile, now: Profile, class_names: list[str], features: int
 def _largest_change(
     before: Shares, now: Shares, places: list[str], features: int, by_kind: bool = False
 ) -> tuple[str, float, float, bool, bool]:
+    from scipy.special import stdtrit
+
     old, new = np.array(before.shares), np.array(now.shares)
     # A small batch cannot show how much its units vary, so the calibration's variance is a floor.
     pooled = (old * before.n + new * now.n) / (before.n + now.n)
     per_item = np.maximum(np.multiply(before.variances, before.n), pooled * (1 - pooled))
     variance = per_item / before.n + np.maximum(now.variances, per_item / now.n)
-    limit = NormalDist().inv_cdf(1 - FALSE_ALARMS / (2 * features * len(old)))
+    freedom = max(before.effective_units - 1, 1)  # with few videos, that variance is itself unsure
+    limit = stdtrit(freedom, 1 - FALSE_ALARMS / (2 * features * len(old)))
     change = np.abs(new - old)
     significant = change - 0.5 / now.n > limit * np.sqrt(variance)
     at = int(np.argmax(change + significant))

@@ -77,4 +77,4 @@ def resampled(data: Dataset, units: Units, settings: Settings) -> Trial:
         _PAIRS_IN_ALL_SPLITS // max(len(data.objects), 1) // (10 if settings.counts_misses else 1)
     )
     repeated = replace(settings, splits=min(max(splits, 10), 30 if settings.counts_misses else 100))
-    return comparison(data.above(settings.threshold), units, [repeated]).trials[0]
+    return comparison(data.above(settings.threshold), units, repeated, [repeated]).trials[0]

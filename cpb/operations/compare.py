@@ -18,7 +18,7 @@ def compare(
     corrections = (settings.correction,) if "correction" in given else get_args(Correction)
     data = load(gt, dt, settings, settings.threshold)
     units = Units.of(data.images, settings.unit)
-    result = comparison(data, units, candidates(settings, corrections))
+    result = comparison(data, units, settings, candidates(settings, corrections))
     if not any(trial.coverages for trial in result.trials):
         easiest = max(result.trials, key=lambda trial: trial.alpha)
         raise UnsupportedError(f"No split supports any of the settings. In one: {easiest.refusal}")

@@ -6,7 +6,7 @@ from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import MaxNLocator, NullFormatter, PercentFormatter, StrMethodFormatter
 
 from cpb.boxes import SIDES
 from cpb.conformal.margins import Margins
@@ -33,7 +33,7 @@ def residual_chart(residuals: Residuals) -> Drawing:
             axes.axvline(mark, color=RED, linewidth=1.5 if len(histogram.marks) < 5 else 0.4)
     figure.supxlabel(f"residual, in {residuals.unit}", fontsize=9)
     caption = (
-        "How far the truth sticks out of each side in the test data; the outer bars hold the tails. "
+        "How far the truth sticks out of each side in the test data; the end bars hold the tails. "
         "A line is a calibrated quantile: the pairs to its right are not covered on that side."
     )
     return Drawing("residuals", figure, caption)
@@ -45,6 +45,9 @@ def margin_chart(margins: Margins) -> Drawing:
     for at, (side, (colour, marker)) in enumerate(zip(SIDES, _SERIES)):
         pixels = [point.median_margins[at] for point in curve]
         axes.plot([p.alpha for p in curve], pixels, color=colour, marker=marker, ms=4, label=side)
+    if max(curve[0].median_margins) > 30 * min(curve[-1].median_margins) > 0:
+        axes.set_yscale("log")
+        axes.yaxis.set(major_formatter=StrMethodFormatter("{x:g}"), minor_formatter=NullFormatter())
     axes.axvline(margins.settings.alpha, **_REFERENCE, label="chosen alpha")
     axes.legend()
     caption = (
@@ -102,10 +105,12 @@ def slice_charts(number: int, field: str, slices: list[Slice]) -> list[Drawing]:
     parts = ceil(len(shown) / _ROWS_PER_CHART)
     rows, lowest = ceil(len(shown) / parts), min(one.coverage.low or 0 for one in shown)
     target = shown[0].coverage.target
+    measure = "the weakest side's" if shown[0].measure in SIDES else shown[0].measure
+    measure += " coverage"
     drawings = []
     for part in range(parts):
         some = shown[part * rows : (part + 1) * rows]
-        figure, axes = _chart("coverage", "", height=0.8 + 0.19 * max(len(some), 3))
+        figure, axes = _chart(measure, "", height=0.8 + 0.19 * max(len(some), 3))
         for at, one in enumerate(some):
             found = one.coverage
             colour, marker = (RED, "X") if found.below_target else (BLUE, "o")

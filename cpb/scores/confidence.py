@@ -70,10 +70,12 @@ def _measured(
     has_own = own is not None and are_probabilities(own)  # false too if any is missing
     doubt = own if own is not None and has_own else metrics.entropy(scores)
     unit = units.in_fixed_order()[found.image]
+    least = settings.confidence_least_count
+    counted = metrics.without_small(metrics.bin_of(scores, bins), scores, right, least)
     result = Confidence(
         n=len(found),
-        d_ece=metrics.binned_gap(scores, right, bins),
-        d_ece_interval=metrics.gap_interval(scores, right, unit, bins, settings.seed),
+        d_ece=metrics.binned_gap(scores, counted, bins),
+        d_ece_interval=metrics.gap_interval(scores, counted, unit, bins, settings.seed),
         d_uce=metrics.binned_gap(doubt, 1 - right, bins),
         d_uce_interval=metrics.gap_interval(doubt, 1 - right, unit, bins, settings.seed),
         uncertainty="field" if has_own else "entropy",
@@ -83,7 +85,12 @@ def _measured(
     if "position" in settings.confidence:
         sizes = data.images.sizes[found.image]
         result.d_ece_position = metrics.position_aware_gap(
-            scores, right, found.corners, sizes, settings.position_bins, settings.least_count
+            scores,
+            right,
+            found.corners,
+            sizes,
+            settings.position_bins,
+            settings.position_least_count,
         )
     if "classes" in settings.confidence:
         result.classes = {

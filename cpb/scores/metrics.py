@@ -26,9 +26,13 @@ def binned_gap(predicted: Floats, observed: Floats, bins: int) -> float:
     return cell_gap(bin_of(predicted, bins), predicted - observed)
 
 
-def cell_gap(cell: Ints, difference: Floats, least_count: int = 1) -> float:
-    gaps = np.abs(np.bincount(cell, difference))
-    return float(gaps[np.bincount(cell) >= least_count].sum() / len(cell))
+def cell_gap(cell: Ints, difference: Floats) -> float:
+    return float(np.abs(np.bincount(cell, difference)).sum() / len(cell))
+
+
+def without_small(cell: Ints, scores: Floats, right: Floats, least_count: int) -> Floats:
+    """Outcomes that give no gap in cells under `least_count`, whose detections still count in N."""
+    return np.where(np.bincount(cell)[cell] >= least_count, right, scores)
 
 
 def entropy(scores: Floats) -> Floats:
@@ -44,7 +48,8 @@ def position_aware_gap(
     centre, extent = (corners[:, :2] + corners[:, 2:]) / 2, corners[:, 2:] - corners[:, :2]
     columns = (scores, *(centre / sizes).T, *(extent / sizes).T)
     cell = np.ravel_multi_index([bin_of(column, bins) for column in columns], (bins,) * 5)
-    return cell_gap(np.unique(cell, return_inverse=True)[1], scores - right, least_count)
+    cell = np.unique(cell, return_inverse=True)[1]
+    return cell_gap(cell, scores - without_small(cell, scores, right, least_count))
 
 
 def lrp(iou: Floats, right: Floats, objects: int, least_iou: float) -> float:
