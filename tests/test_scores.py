@@ -1,0 +1,141 @@
+"""Confidence metrics on cases worked out by hand, and the calibrators."""
+
+from math import log2
+
+import numpy as np
+import pytest
+
+from cpb.scores import metrics
+from cpb.scores.calibrators import Calibrator
+from tests.helpers import CALIBRATION, TEST, changed, read, save, saved, tiny
+
+KINDS = ["isotonic", "platt"]
+
+
+def entropy(p):
+    return -p * log2(p) - (1 - p) * log2(1 - p)
+
+
+@pytest.fixture
+def worked_case():
+    objects = [
+        (1, [0, 0, 10, 10]),
+        (1, [100, 0, 10, 10]),
+        (1, [200, 0, 10, 10], {"category_id": 2}),
+    ]
+    objects += [(1, [400, 0, 50, 50], {"iscrowd": 1}), (1, [300, 0, 10, 10])]
+    detections = [
+        (1, [0, 0, 10, 8], {"score": 0.9}),  # right, IoU 0.8
+        (1, [0, 0, 10, 10], {"score": 0.7}),  # false: the better score took its object
+        (1, [100, 0, 10, 6], {"score": 0.75}),  # right, IoU 0.6
+        (1, [200, 0, 10, 10], {"score": 1, "category_id": 2}),  # right, IoU 1
+        (1, [410, 10, 9, 9], {"score": 0.8}),  # ignored
+        (1, [300, 0, 10, 10], {"score": 0.29}),  # under the floor
+        (2, [0, 0, 10, 10], {"score": 0.3}),  # false, on an image without objects
+    ]
+    truth, detections = tiny(objects, detections, "ab")
+    truth["images"].append({"id": 2, "width": 640, "height": 480})
+    return truth, detections
+
+
+def test_each_metric_by_hand(cli, worked_case):
+    details = ("--confidence", "classes,position,localisation", "--position-least-count", 1)
+    scores = cli.json("evaluate", *saved(*worked_case), *details)["scores"]
+    assert [one["n"] for one in scores["bins"]] == [1, 2, 2]
+    assert scores["d_ece"] == pytest.approx((0.3 + abs(1.45 - 1) + abs(1.9 - 2)) / 5)
+    # The entropies of 0.3, 0.7 and 0.75 share a bin, and two of those three are false.
+    shared = entropy(0.3) + entropy(0.7) + entropy(0.75)
+    assert scores["d_uce"] == pytest.approx((abs(shared - 2) + entropy(0.9)) / 5)
+    assert scores["d_uce_if_calibrated"] == pytest.approx((shared - 1.25 + entropy(0.9) - 0.1) / 5)
+    assert scores["classes"]["a"]["d_ece"] == pytest.approx((0.3 + 0.45 + 0.1) / 4)
+    assert scores["d_ece_position"] == pytest.approx((0.3 + 0.45 + 0.1 + 0) / 5)
+    assert scores["laace"] == scores["laece"] == pytest.approx((0.1 + 0.7 + 0.15 + 0.3) / 4 / 2)
+    assert scores["lrp"] == pytest.approx(((0.2 + 0.4) / 0.5 + 2 + 1) / (2 + 2 + 1) / 2)
+
+
+def test_the_options_change_what_counts(cli, worked_case):
+    def scores(*options):
+        return cli.json("evaluate", *saved(*worked_case), *options)["scores"]
+
+    assert scores("--confidence-floor", 0.2)["n"] == 6
+    assert scores("--confidence-cap", 2)["d_ece"] == pytest.approx((0.1 + 0.3) / 3)
+    assert scores("--confidence-iou", 0.7)["d_ece"] == pytest.approx((0.3 + 1.45 + 0.1) / 5)
+    assert scores("--confidence-least-count", 2)["d_ece"] == pytest.approx((0.45 + 0.1) / 5)
+    assert scores("--confidence", "position", "--position-least-count", 2)[
+        "d_ece_position"
+    ] == pytest.approx(0.09)
+    assert scores("--confidence", "localisation", "--laece-bins", 1)["laece"] == pytest.approx(
+        1.25 / 4 / 2
+    )
+
+
+def test_a_detections_own_uncertainty_is_used(cli, worked_case):
+    truth, detections = worked_case
+    scores = cli.json("evaluate", *saved(truth, changed(detections, uncertainty=0.25)))["scores"]
+    assert (scores["uncertainty"], scores["d_uce"]) == ("field", pytest.approx(0.4 - 0.25))
+
+
+def test_bins_are_closed_below_and_the_last_also_above():
+    assert metrics.bin_of(np.array([0, 0.1, 0.3, 0.6, 0.7, 0.99, 1]), 10).tolist() == [
+        0,
+        1,
+        3,
+        6,
+        7,
+        9,
+        9,
+    ]
+
+
+@pytest.mark.parametrize(("power", "true_gap"), [(1, 0), (2, 1 / 6)])
+def test_the_interval_holds_the_true_error(power, true_gap):
+    random, hits = np.random.default_rng(0), 0
+    for seed in range(100):
+        scores = random.random(3000)
+        right = 1.0 * (random.random(3000) < scores**power)
+        assert metrics.binned_gap(scores, right, 10) == pytest.approx(true_gap, abs=0.04)
+        low, high = metrics.gap_interval(scores, right, np.arange(3000) // 5, 10, seed)
+        assert high - low < 0.07
+        hits += low <= true_gap <= high
+    assert hits >= 92
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_recalibration_repairs_held_out_scores_and_keeps_ap(cli, kind):
+    cli.json("calibrate", *CALIBRATION, "--scores", kind, "-o", "m.json")
+    result = cli.json("evaluate", *TEST, "--margins", "m.json", "--ap")
+    assert result["scores"]["recalibrated"]["d_ece"] < 0.03 < 0.1 < result["scores"]["d_ece"]
+    cli.json("apply", "--margins", "m.json", "--dt", TEST[3], "--keep-rest", "-o", "out.json")
+    raw, out = read(TEST[3]), read("out.json")
+    assert [d["score_original"] for d in out] == [d["score"] for d in raw]
+    rescored = [old | {"score": new["score"]} for old, new in zip(raw, out)]
+    assert cli.json("evaluate", *TEST[:3], save("new.json", rescored), "--ap")["ap"] == result["ap"]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(
+    "chance", [lambda s: 0 * s, lambda s: 1 + 0 * s, lambda s: 1 - s, lambda s: s**2]
+)
+@pytest.mark.parametrize("lowest", [0, 0.3])
+def test_calibrators_keep_a_strict_order_on_any_data(kind, chance, lowest):
+    random = np.random.default_rng(0)
+    scores, label = random.uniform(lowest, 1, 3000), random.choice(3, 3000, p=[0.8, 0.199, 0.001])
+    right = 1.0 * (random.random(3000) < chance(scores))
+    calibrator, grid = Calibrator.fit(kind, scores, right, label, 0.3), np.linspace(0, 1, 5001)
+    assert 2 not in calibrator.by_label
+    for one in (0, 1, 2, 7, -1):
+        new = calibrator.apply(grid, np.full(len(grid), one))
+        assert 0 <= new[0] < new[-1] <= 1
+        assert (np.diff(new) > 0).all()
+        assert new[grid >= 0.3].mean() == pytest.approx(right[scores >= 0.3].mean(), abs=0.05)
+
+
+def test_logits_work_for_margins_and_the_confidence_section_says_why_it_is_absent(cli):
+    logits = changed(
+        read(CALIBRATION[3]), score=lambda d: float(np.log(d["score"] / (1.0001 - d["score"])))
+    )
+    files = (*CALIBRATION[:3], save("dt.json", logits), "--score-threshold", 0)
+    assert cli.json("calibrate", *files)["shape"] == "learned"
+    assert cli.json("calibrate", *files[:4], "--level", "recall")["shape"] == "powers"
+    assert "from 0 to 1" in cli.json("evaluate", *files)["omitted"]["scores"]
+    assert "from 0 to 1" in cli.error("calibrate", *files, "--scores", "platt")
