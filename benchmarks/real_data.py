@@ -1,0 +1,24 @@
+"""What the real-data benchmarks share. Each takes a folder of data sets as its argument.
+
+A data set is a folder with gt.json and dets.json in COCO format. docs/results.md names them.
+"""
+
+import sys
+from pathlib import Path
+
+from cpb.display.blocks import Table
+from cpb.display.render import as_markdown
+
+
+def files(name):
+    """The truth and the detections of `name`, which is SET or SET/DETECTIONS."""
+    if len(sys.argv) != 2:
+        sys.exit(f"Give the folder that holds the data sets.\n\n{__doc__}")
+    folder, _, detections = name.partition("/")
+    return Path(sys.argv[1], folder, "gt.json"), Path(
+        sys.argv[1], folder, f"{detections or 'dets'}.json"
+    )
+
+
+def print_table(title, columns, rows):
+    print(as_markdown([Table(title, columns, rows)]))
