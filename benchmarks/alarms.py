@@ -1,4 +1,4 @@
-"""How often the gate, the slice marks and `drift` fire, when they should and when they should not."""
+"""How often the gate, the slice marks and `drift` fire, rightly and wrongly."""
 
 from collections import Counter
 

@@ -3,6 +3,7 @@
 Usage: python -m benchmarks.speed FOLDER   (inputs and the peers' environments are kept there)
 """
 
+import compileall
 import os
 import shutil
 import subprocess
@@ -108,6 +109,7 @@ def array_api():
 
 def main():
     subprocess.run([sys.executable, "-m", "benchmarks.workloads", FOLDER], check=True)
+    compileall.compile_dir(Path(cpb.__file__).parent, quiet=1)  # as an installation does
     large, sample = inputs("large"), HERE.parent / "sample_data/coco"
     hotcoco, out = peer("hotcoco", "hotcoco_match.py"), FOLDER / "out"
     shutil.rmtree(out, ignore_errors=True)

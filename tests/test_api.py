@@ -78,7 +78,7 @@ def test_light_paths_import_nothing_heavy(margin_file):
     inference = (
         f"import cpb; cpb.Margins.load({str(margin_file)!r}).apply([[0, 0, 9, 9]], [1], [1])"
     )
-    assert not imported_by(inference) & {*heavy, "typer"}
+    assert not imported_by(inference) & {*heavy, "click"}
     assert not imported_by("from cpb.cli.main import run; run(['--help'])") & {*heavy, "numpy"}
 
 

@@ -22,8 +22,10 @@ def from_file(text, command="calibrate", **flags):
     "text",
     [
         "alpha: 0.01\nmethod: additive\nclasses: [no, 007]\nmerge: {a: [b, c]}\nclip: true\n",
-        "Alpha:  1e-2\r\nMETHOD: 'Additive '\r\nclasses: no, 007,\r\nmerge: a = b, c\r\nclip: Yes\r\n",
-        "alpha: .01\nmethod: additive\nclasses:\n - no\n - 007\nmerge:\n - a=b,c\nclip: on\nby:\nsize-bands: 32,96",
+        "Alpha:  1e-2\r\nMETHOD: 'Additive '\r\n"
+        "classes: no, 007,\r\nmerge: a = b, c\r\nclip: Yes\r\n",
+        "alpha: .01\nmethod: additive\nclasses:\n - no\n - 007\n"
+        "merge:\n - a=b,c\nclip: on\nby:\nsize-bands: 32,96",
     ],
 )
 def test_configs_as_people_type_them(text, encoding):

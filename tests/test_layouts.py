@@ -1,4 +1,4 @@
-"""Every layout gives the same result, and `apply` and `split` give back the layout that they got."""
+"""Every layout gives the same result, and `apply` and `split` keep the layout."""
 
 import json
 import zipfile

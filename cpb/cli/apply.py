@@ -1,11 +1,11 @@
 import sys
 from collections.abc import Iterable
-from typing import Annotated, Any, TypeVar
+from typing import Any, TypeVar
 
+import click
 from msgspec.structs import asdict
-from typer import Argument, Exit, Option
 
-from cpb.cli.options import AsJson, Config, MarginFile, output_option
+from cpb.cli import options
 from cpb.cli.output import log, note_left_out, show
 from cpb.errors import UsageError
 from cpb.text import counted
@@ -13,22 +13,25 @@ from cpb.text import counted
 Item = TypeVar("Item")
 
 
+@options.command
+@options.margin_file
+@click.option(
+    "--dt",
+    metavar="PATH",
+    required=True,
+    multiple=True,
+    help="Detections: files, a folder, a glob, or - for JSON Lines.",
+)
+@click.argument("more", nargs=-1, metavar="")  # the rest of a glob that the shell expanded
+@options.output("A file, a folder for a batch, or - for stdout.", "PATH")
+@click.option("--scheduler", metavar="ADDRESS", help="Run a batch on this Dask cluster.")
 def apply(
-    margins: MarginFile,
-    dt: Annotated[
-        list[str],
-        Option(metavar="PATH", help="Detections: files, a folder, a glob, or - for JSON Lines."),
-    ],
-    more: Annotated[list[str] | None, Argument(metavar="[PATH]...", hidden=True)] = None,
-    output: Annotated[
-        str | None, output_option("A file, a folder for a batch, or - for stdout.", "PATH")
-    ] = None,
-    scheduler: Annotated[
-        str | None, Option(metavar="ADDRESS", help="Run a batch on this Dask cluster.")
-    ] = None,
-    config: Config = None,
-    as_json: AsJson = False,
-    **options: Any,
+    margins: str,
+    dt: tuple[str, ...],
+    more: tuple[str, ...],
+    output: str | None,
+    as_json: bool,
+    **settings: Any,
 ) -> None:
     """Write the enlarged detections, in the input's own format.
 
@@ -41,15 +44,13 @@ def apply(
     """
     from cpb.operations.apply import apply
 
-    if output is None and dt != ["-"]:
+    if output is None and dt != ("-",):
         raise UsageError("Say where to write with -o: a file, a folder, or - for stdout.")
     output = output or "-"
     if as_json and output == "-":
         raise UsageError("--json and the detections cannot both go to stdout. Name a file with -o.")
-    names = [*dt, *(more or [])]
-    result = apply(
-        margins, names, output, scheduler=scheduler, progress=_progress, config=config, **options
-    )
+    names = [*dt, *more]
+    result = apply(margins, names, output, progress=_progress, **settings)
     note_left_out(result.left_out)
     note_left_out(result.kept_as_they_were, "Kept with their own boxes")
     if result.without_own_guarantee:
@@ -69,7 +70,7 @@ def apply(
         )
         show(asdict(result) | failure, [summary], as_json)
     if result.failed:
-        raise Exit(1)
+        raise click.exceptions.Exit(1)
 
 
 def _progress(items: Iterable[Item], total: int) -> Iterable[Item]:

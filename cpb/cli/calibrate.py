@@ -1,22 +1,21 @@
-from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-from typer import Option
-
-from cpb.cli.options import AsJson, Config, MaybeDetections, MaybeTruth, output_option
+from cpb.cli import options
 from cpb.cli.output import log, note_left_out, show
 
 
+@options.command
+@options.truth(required=False)
+@options.detections(required=False)
+@options.path("--matches", metavar="FILE", help="From `cpb match -o`, in place of --gt and --dt.")
+@options.output("Write the margin file.")
 def calibrate(
-    gt: MaybeTruth = None,
-    dt: MaybeDetections = None,
-    matches: Annotated[
-        Path | None, Option(metavar="FILE", help="From `cpb match -o`, in place of --gt and --dt.")
-    ] = None,
-    output: Annotated[Path | None, output_option("Write the margin file.")] = None,
-    config: Config = None,
-    as_json: AsJson = False,
-    **options: Any,
+    gt: str | None,
+    dt: str | None,
+    matches: str | None,
+    output: str | None,
+    as_json: bool,
+    **settings: Any,
 ) -> None:
     """Find the margins that make boxes contain their objects.
 
@@ -30,7 +29,7 @@ def calibrate(
     from cpb.display.margins import basis_note, margins_blocks, margins_json
     from cpb.operations.calibrate import calibrate
 
-    margins = calibrate(gt, dt, output, matches=matches, config=config, **options)
+    margins = calibrate(gt, dt, output, matches=matches, **settings)
     note_left_out(margins.summary.left_out)
     blocks = [*margins_blocks(margins), f"Guarantee: {margins.guarantee.sentence}"]
     show(margins_json(margins), [*blocks, basis_note(margins)], as_json)

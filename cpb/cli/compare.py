@@ -1,17 +1,14 @@
 from typing import Any
 
-from cpb.cli.options import AsJson, Config, Detections, Format, Truth
-from cpb.cli.output import note_left_out, renderer, show
+from cpb.cli import options
+from cpb.cli.output import note_left_out, show
 
 
-def compare(
-    gt: Truth,
-    dt: Detections,
-    format: Format = "text",
-    config: Config = None,
-    as_json: AsJson = False,
-    **options: Any,
-) -> None:
+@options.command
+@options.truth()
+@options.detections()
+@options.table_format
+def compare(gt: str, dt: str, format: str, as_json: bool, **settings: Any) -> None:
     """Try methods and alphas on repeated splits of one labelled set.
 
     With --methods additive alone, it also prints the paper's Table 1 and Figure 4.
@@ -22,7 +19,6 @@ def compare(
     from cpb.display.comparison import comparison_blocks
     from cpb.operations.compare import compare
 
-    renderer(format, as_json)
-    result = compare(gt, dt, config=config, **options)
+    result = compare(gt, dt, **settings)
     note_left_out(result.left_out)
     show(result, comparison_blocks(result), as_json, format)

@@ -1,24 +1,19 @@
-from typing import Annotated, Any
+from typing import Any
 
-from typer import Exit, Option
+import click
 
-from cpb.cli.options import AsJson, Config, Detections, Format, MarginFile
-from cpb.cli.output import GATE_FAILED, note_left_out, renderer, show
+from cpb.cli import options
+from cpb.cli.output import GATE_FAILED, note_left_out, show
 from cpb.display.blocks import Cell, Number, Table, share
 from cpb.text import listed
 
 
-def drift(
-    margins: MarginFile,
-    dt: Detections,
-    check: Annotated[
-        bool, Option("--check", help="Exit 3 on a shift that is significant and large.")
-    ] = False,
-    format: Format = "text",
-    config: Config = None,
-    as_json: AsJson = False,
-    **options: Any,
-) -> None:
+@options.command
+@options.margin_file
+@options.detections()
+@click.option("--check", is_flag=True, help="Exit 3 on a shift that is significant and large.")
+@options.table_format
+def drift(margins: str, dt: str, check: bool, format: str, as_json: bool, **settings: Any) -> None:
     """Compare new detections with the calibration's, without labels.
 
     \b
@@ -26,8 +21,7 @@ def drift(
     """
     from cpb.operations.drift import drift
 
-    renderer(format, as_json)
-    result = drift(margins, dt, config=config, **options)
+    result = drift(margins, dt, **settings)
     note_left_out(result.left_out)
     rows: list[list[Cell]] = [
         [
@@ -59,4 +53,4 @@ def drift(
         finding = f"Drift in: {moved}. Label some of the new data, and evaluate or calibrate on it."
     show(result, [Table(title, columns, rows), finding, result.caveat], as_json, format)
     if check and result.drifted:
-        raise Exit(GATE_FAILED)
+        raise click.exceptions.Exit(GATE_FAILED)

@@ -1,26 +1,26 @@
-from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-from typer import Exit, Option
+import click
 
-from cpb.cli.options import AsJson, Config, Format, Runs, Truths, named_paths, named_truths
-from cpb.cli.output import GATE_FAILED, log, note_left_out, renderer, show
+from cpb.cli import options
+from cpb.cli.output import GATE_FAILED, log, note_left_out, show
 from cpb.errors import DataError, UsageError
 
 
+@options.command
+@options.truths
+@options.runs
+@options.path("--margins", metavar="FILE", help="Without it, raw detections are judged.")
+@click.option("--check", is_flag=True, help="Exit 3 on evidence that coverage is below target.")
+@options.table_format
 def evaluate(
-    gt: Truths,
-    dt: Runs,
-    margins: Annotated[
-        Path | None, Option(metavar="FILE", help="Without it, raw detections are judged.")
-    ] = None,
-    check: Annotated[
-        bool, Option("--check", help="Exit 3 on evidence that coverage is below target.")
-    ] = False,
-    format: Format = "text",
-    config: Config = None,
-    as_json: AsJson = False,
-    **options: Any,
+    gt: str | list[tuple[str, str]],
+    dt: list[tuple[str, str]],
+    margins: str | None,
+    check: bool,
+    format: str,
+    as_json: bool,
+    **settings: Any,
 ) -> None:
     """Measure coverage, excess area and confidence on labelled data.
 
@@ -34,10 +34,9 @@ def evaluate(
     from cpb.display.evaluation import evaluation_blocks, runs_blocks, verdict
     from cpb.operations.evaluate import evaluate_runs
 
-    renderer(format, as_json)
     if check and margins is None:
         raise UsageError("--check needs --margins, which has the target. Or use --min-coverage.")
-    result = evaluate_runs(named_truths(gt), named_paths(dt), margins, config=config, **options)
+    result = evaluate_runs(gt, dt, margins, **settings)
     evaluations = [run.evaluation for run in result.runs]
     for run in result.runs:
         note_left_out(run.evaluation.left_out, "Left out" + f" of {run.file}" * (len(dt) > 1))
@@ -49,4 +48,4 @@ def evaluate(
         show(result, runs_blocks(result), as_json, format)
     if any(one.failed_limits or (check and one.verdict == "below_target") for one in evaluations):
         log.error("The check failed.")
-        raise Exit(GATE_FAILED)
+        raise click.exceptions.Exit(GATE_FAILED)

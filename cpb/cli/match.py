@@ -1,19 +1,15 @@
-from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-from cpb.cli.options import AsJson, Config, Detections, Truth, output_option
+from cpb.cli import options
 from cpb.cli.output import log, note_left_out, show
 from cpb.display.blocks import Cell, Table, whole
 
 
-def match(
-    gt: Truth,
-    dt: Detections,
-    output: Annotated[Path | None, output_option("Write a matches file for `calibrate`.")] = None,
-    config: Config = None,
-    as_json: AsJson = False,
-    **options: Any,
-) -> None:
+@options.command
+@options.truth()
+@options.detections()
+@options.output("Write a matches file for `calibrate`.")
+def match(gt: str, dt: str, output: str | None, as_json: bool, **settings: Any) -> None:
     """Pair detections with true objects.
 
     Counts the pairs, the missed objects, the spurious detections, and those that are ignored
@@ -24,7 +20,7 @@ def match(
     """
     from cpb.operations.match import match
 
-    result = match(gt, dt, output, config=config, **options)
+    result = match(gt, dt, output, **settings)
     note_left_out(result.left_out)
     rows: list[list[Cell]] = [
         [name, *map(whole, (counts.pairs, counts.missed, counts.spurious, counts.ignored))]

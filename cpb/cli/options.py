@@ -1,84 +1,92 @@
 """Options that commands share. Those for settings are made from `Settings` and `HELP`."""
 
-import inspect
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-from typer import Option
+import click
 
 from cpb.cli.help import HELP
 from cpb.errors import UsageError
 from cpb.settings import COMMAND_KEYS, Settings, flag
 
+Decorator = Callable[[Callable[..., None]], Callable[..., None]]
+
 _TRUTH = "Ground truth: COCO or BDD100K JSON (a file, folder, zip or gzip)."
 _DETECTIONS = "The detector's output: COCO or BDD100K JSON."
 _NAMED = " Repeat as name=path to compare several."
-
-Truth = Annotated[Path, Option("--gt", metavar="PATH", help=_TRUTH)]
-Detections = Annotated[Path, Option("--dt", metavar="PATH", help=_DETECTIONS)]
-MaybeTruth = Annotated[Path | None, Option("--gt", metavar="PATH", help=_TRUTH)]
-MaybeDetections = Annotated[Path | None, Option("--dt", metavar="PATH", help=_DETECTIONS)]
-Truths = Annotated[list[str], Option("--gt", metavar="PATH", help=_TRUTH + _NAMED)]
-Runs = Annotated[list[str], Option("--dt", metavar="PATH", help=_DETECTIONS + _NAMED)]
-MarginFile = Annotated[Path, Option("--margins", metavar="FILE", help="From `cpb calibrate`.")]
-Config = Annotated[
-    Path | None, Option("--config", metavar="FILE", help="Settings in YAML. A flag beats the file.")
-]
-AsJson = Annotated[bool, Option("--json", help="Print the result as one JSON object.")]
-Format = Annotated[str, Option("--format", metavar="NAME", help="text, markdown or csv.")]
-
 _LISTS = ("classes", "dt_classes", "size_bands", "confidence", "slice", "alphas", "methods")
 _ALIASES = {"alphas": ["--alpha"], "methods": ["--method"]}
 
 
-def output_option(meaning: str, metavar: str = "FILE") -> Any:
-    return Option("--output", "-o", metavar=metavar, help=meaning)
+def command(function: Callable[..., None]) -> click.Command:
+    """A command with a flag for each of its settings, which reach it as they were typed."""
+    made = click.command(no_args_is_help=False)(function)
+    made.params += [
+        click.Option(["--config"], metavar="FILE", help="Settings in YAML. A flag beats the file."),
+        click.Option(["--json", "as_json"], is_flag=True, help="Print one JSON object."),
+        *map(_setting, COMMAND_KEYS[function.__name__]),
+    ]
+    return made
 
 
-def with_settings(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command a flag for each of its settings. They reach it in `**options`, as typed."""
-    signature = inspect.signature(command)
-    own = [p for p in signature.parameters.values() if p.kind is not p.VAR_KEYWORD]
-    flags = [_parameter(key) for key in COMMAND_KEYS[command.__name__]]
+def path(*names: str, help: str, metavar: str = "PATH", required: bool = False) -> Decorator:
+    def only_one(_: click.Context, option: click.Parameter, given: tuple[str, ...]) -> str | None:
+        if len(given) > 1:  # the last one would win, and the others be silently dropped
+            raise UsageError(f"{option.opts[0]} is given twice. For several files, name a folder.")
+        return given[0] if given else None
 
-    def run(**arguments: Any) -> None:
-        for key in _LISTS:
-            if arguments.get(key):
-                arguments[key] = ",".join(arguments[key])
-        command(**{key: value for key, value in arguments.items() if value not in (None, [])})
-
-    run.__name__, run.__doc__ = command.__name__, command.__doc__
-    run.__signature__ = signature.replace(parameters=own + flags)  # type: ignore[attr-defined]
-    run.__annotations__ = {parameter.name: parameter.annotation for parameter in own + flags}
-    return run
+    return click.option(
+        *names, metavar=metavar, help=help, required=required, multiple=True, callback=only_one
+    )
 
 
-def named_paths(words: list[str]) -> list[tuple[str, str]]:
-    """`name=path` as a pair. A bare path is its own name."""
-    pairs = [(w, "", w) if "=" not in w or Path(w).exists() else w.partition("=") for w in words]
-    if not all(name and path for name, _, path in pairs):
+def truth(required: bool = True) -> Decorator:
+    return path("--gt", help=_TRUTH, required=required)
+
+
+def detections(required: bool = True) -> Decorator:
+    return path("--dt", help=_DETECTIONS, required=required)
+
+
+def output(help: str, metavar: str = "FILE", required: bool = False) -> Decorator:
+    return path("-o", "--output", help=help, metavar=metavar, required=required)
+
+
+def _named(_: click.Context, option: click.Parameter, words: tuple[str, ...]) -> Any:
+    """`name=path` as a pair. A bare path is its own name, and a single truth needs none."""
+    parts = [(w, "", w) if "=" not in w or Path(w).exists() else w.partition("=") for w in words]
+    if not all(name and file for name, _, file in parts):
         raise UsageError("Give each file as a path, or as name=path.")
-    return [(name, path) for name, _, path in pairs]
+    pairs = [(name, file) for name, _, file in parts]
+    return pairs[0][1] if option.name == "gt" and len(pairs) == 1 else pairs
 
 
-def named_truths(words: list[str]) -> str | list[tuple[str, str]]:
-    pairs = named_paths(words)
-    return pairs[0][1] if len(pairs) == 1 else pairs
+_SEVERAL: dict[str, Any] = {"metavar": "PATH", "required": True, "multiple": True}
+truths: Decorator = click.option("--gt", help=_TRUTH + _NAMED, callback=_named, **_SEVERAL)
+runs: Decorator = click.option("--dt", help=_DETECTIONS + _NAMED, callback=_named, **_SEVERAL)
+margin_file = path("--margins", metavar="FILE", help="From `cpb calibrate`.", required=True)
+table_format: Decorator = click.option(
+    "--format",
+    type=click.Choice(["text", "markdown", "csv"], False),
+    default="text",
+    help="For the tables.",
+)
 
 
-def _parameter(key: str) -> inspect.Parameter:
+def _setting(key: str) -> click.Option:
     metavar, text = HELP[key]
     default = getattr(Settings(), key)
     if default or key == "seed":
         shown = ",".join(f"{v:g}" for v in default) if isinstance(default, tuple) else default
         text += f" Default: {shown}."
-    kind: Any = list[str] if key in (*_LISTS, "merge") else str
-    names = [flag(key), *_ALIASES.get(key, [])]
     if metavar is None:
-        kind, names = bool, [f"{flag(key)}/--no-{flag(key)[2:]}"]
-    option = Option(*names, metavar=metavar, help=text, show_default=False)
-    annotation = Annotated[kind | None, option]
-    return inspect.Parameter(
-        key, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
-    )
+        return click.Option([f"{flag(key)}/--no-{flag(key)[2:]}"], default=None, help=text)
+    names = [flag(key), *_ALIASES.get(key, []), key]
+    if key not in (*_LISTS, "merge"):
+        return click.Option(names, metavar=metavar, help=text)
+
+    def gathered(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> Any:
+        return (given if key == "merge" else ",".join(given)) if given else None
+
+    return click.Option(names, metavar=metavar, help=text, multiple=True, callback=gathered)

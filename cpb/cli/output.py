@@ -3,7 +3,7 @@
 import logging
 import shutil
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import msgspec
@@ -18,29 +18,17 @@ log = logging.getLogger("cpb")
 GATE_FAILED = 3
 
 
-def renderer(format: str, as_json: bool) -> Callable[[list[Block]], str]:
-    """Commands ask for this before they work, so that a wrong --format costs no time."""
-    width = min(shutil.get_terminal_size().columns, 100) if sys.stdout.isatty() else None
-    known: dict[str, Callable[[list[Block]], str]] = {
-        "text": lambda blocks: render.as_text(blocks, width),
-        "markdown": render.as_markdown,
-        "csv": render.as_csv,
-    }
-    name = format.strip().lower()
-    if name not in known:
-        raise UsageError(f"--format is {format!r}, but must be one of {', '.join(known)}.")
-    if as_json and name != "text":
-        raise UsageError("--json and --format both choose the output. Leave one out.")
-    return known[name]
-
-
 def show(result: Any, blocks: list[Block], as_json: bool, format: str = "text") -> None:
+    if as_json and format != "text":
+        raise UsageError("--json and --format both choose the output. Leave one out.")
     if as_json:
         print_json(result)
-    elif format.strip().lower() == "text":
-        sys.stdout.write(renderer(format, as_json)(blocks))
+    elif format == "text":
+        width = min(shutil.get_terminal_size().columns, 100) if sys.stdout.isatty() else None
+        sys.stdout.write(render.as_text(blocks, width))
     else:  # these go into files, whatever the terminal's encoding
-        sys.stdout.buffer.write(renderer(format, as_json)(blocks).encode())
+        text = render.as_csv(blocks) if format == "csv" else render.as_markdown(blocks)
+        sys.stdout.buffer.write(text.encode(errors="backslashreplace"))
     sys.stdout.flush()
 
 

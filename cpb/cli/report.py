@@ -1,37 +1,28 @@
 import shlex
-from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-from typer import Context, Option
+import click
 
-from cpb.cli.options import (
-    AsJson,
-    Config,
-    MarginFile,
-    Runs,
-    Truths,
-    named_paths,
-    named_truths,
-    output_option,
-)
+from cpb.cli import options
 from cpb.cli.output import note_left_out, show
 
 
+@options.command
+@options.truths
+@options.runs
+@options.margin_file
+@options.output("The HTML file.", required=True)
+@options.path("--images", metavar="FOLDER", help="Draw the gallery on these photographs.")
+@options.path("--figures", metavar="FOLDER", help="Also save the charts and overlays there.")
 def report(
-    context: Context,
-    gt: Truths,
-    dt: Runs,
-    margins: MarginFile,
-    output: Annotated[Path, output_option("The HTML file.")],
-    images: Annotated[
-        Path | None, Option(metavar="FOLDER", help="Draw the gallery on these photographs.")
-    ] = None,
-    figures: Annotated[
-        Path | None, Option(metavar="FOLDER", help="Also save the charts and overlays there.")
-    ] = None,
-    config: Config = None,
-    as_json: AsJson = False,
-    **options: Any,
+    gt: str | list[tuple[str, str]],
+    dt: list[tuple[str, str]],
+    margins: str,
+    output: str,
+    images: str | None,
+    figures: str | None,
+    as_json: bool,
+    **settings: Any,
 ) -> None:
     """Write the evidence as one HTML file that opens offline.
 
@@ -40,13 +31,13 @@ def report(
     """
     from cpb.operations.report import report
 
+    typed = click.get_current_context().obj
     result = report(
-        *(named_truths(gt), named_paths(dt), margins, output),
+        *(gt, dt, margins, output),
         images=images,
         figures=figures,
-        command=shlex.join(["cpb", *(word for word in context.obj if word != "--json")]),
-        config=config,
-        **options,
+        command=shlex.join(["cpb", *(word for word in typed if word != "--json")]),
+        **settings,
     )
     note_left_out(result.left_out)
     saved = f", and {len(result.figures)} figures to {figures}" if figures else ""

@@ -1,19 +1,15 @@
-from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-from cpb.cli.options import AsJson, Config, Detections, Truth, output_option
+from cpb.cli import options
 from cpb.cli.output import note_left_out, show
 from cpb.display.blocks import Cell, Table, whole
 
 
-def split(
-    gt: Truth,
-    dt: Detections,
-    output: Annotated[Path, output_option("The folder for the four files.", "FOLDER")],
-    config: Config = None,
-    as_json: AsJson = False,
-    **options: Any,
-) -> None:
+@options.command
+@options.truth()
+@options.detections()
+@options.output("The folder for the four files.", "FOLDER", required=True)
+def split(gt: str, dt: str, output: str, as_json: bool, **settings: Any) -> None:
     """Split one labelled set into calibration and test files.
 
     The files keep their format, and no video or other unit is cut in two.
@@ -23,7 +19,7 @@ def split(
     """
     from cpb.operations.split import split
 
-    result = split(gt, dt, output, config=config, **options)
+    result = split(gt, dt, output, **settings)
     note_left_out(result.left_out)
     rows: list[list[Cell]] = [
         [

@@ -128,7 +128,7 @@ class Frames(Layout):
     def read(self, chunk: bytes, request: Request) -> Listing:
         frames = _read_frames(chunk)
         per_frame = [[b for b in f.labels or f.objects or () if b.box is not None] for f in frames]
-        counts = [len(boxes) for boxes in per_frame]
+        counts = [len(some) for some in per_frame]
 
         def place(row: int) -> str:
             number = bisect_right(list(accumulate(counts)), row)
@@ -136,7 +136,7 @@ class Frames(Layout):
             at = [other is label for other in frame.labels or frame.objects or ()].index(True)
             return f"[{number}].{'labels' if frame.labels else 'objects'}[{at}]"
 
-        labels = [label for boxes in per_frame for label in boxes]
+        labels = [label for some in per_frame for label in some]
         reader = BoxReader(labels, request, self.box_key, place, _quads)
         categories = [label.category for label in reader.records]
         names, label = factorised(categories)
@@ -158,13 +158,14 @@ class Frames(Layout):
             names = [IGNORE_REGIONS.get(folded(str(name)), name) for name in names]
         frame_of_box = np.repeat(np.arange(len(frames)), counts)[reader.rows]
         classes: list[ClassKey] = [(n, None) if isinstance(n, str) else n for n in names]
+        boxes = reader.boxes(frame_of_box, label, tag if request.fields else None)
         return Listing(
-            reader.boxes(frame_of_box, label, tag if request.fields else None),
+            boxes[~is_region],
             [image.key for image in images],
             classes,
             reader.total,
             reader.scored,
-            is_region,
+            boxes[is_region],
             images,
             tags if request.fields else [],
             reader.rows,

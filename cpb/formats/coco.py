@@ -116,13 +116,14 @@ class Results(Layout):
         if request.floor is None:
             is_region |= _flags([r.iscrowd for r in kept], "iscrowd")
             is_region |= _flags([r.ignore for r in kept], "ignore")
+        boxes = reader.boxes(image, label, tag)
         return Listing(
-            reader.boxes(image, label, tag),
+            boxes[~is_region],
             list(images),
             classes,
             reader.total,
             reader.scored,
-            is_region,
+            boxes[is_region],
             tags=tags,
             rows=reader.rows,
         )

@@ -18,7 +18,14 @@ class Convention:
     normalised: bool = False
 
     def to_corners(self, values: Floats, image_sizes: Floats | None = None) -> Floats:
-        corners = values[:, _SWAPPED_AXES] if self.order[0] == "y" else values.copy()
+        corners = values.copy()
+        self.make_corners(corners, image_sizes)
+        return corners
+
+    def make_corners(self, corners: Floats, image_sizes: Floats | None = None) -> None:
+        """`to_corners` in place. On a large file, fresh memory costs more than the arithmetic."""
+        if self.order[0] == "y":
+            corners[:] = corners[:, _SWAPPED_AXES]
         for axis in (0, 1):
             low, high = corners[:, axis], corners[:, axis + 2]
             if self.order == "cxcywh":
@@ -30,7 +37,6 @@ class Convention:
         if self.normalised:
             assert image_sizes is not None
             corners *= np.tile(image_sizes, 2)
-        return corners
 
     def from_corners(self, corners: Floats, image_sizes: Floats | None = None) -> Floats:
         values = corners - _LAST_PIXEL if self.inclusive else corners.copy()

@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 
 from cpb.arrays import looked_up, numbered
-from cpb.boxes import Boxes, Floats, Ints, Mask
+from cpb.boxes import Boxes, Floats, Ints
 from cpb.formats.faults import bad_field
 
 Id = int | float | str | None
@@ -45,7 +45,7 @@ class Listing:
     class_keys: list[ClassKey]
     total: int  # boxes in the file, those below the floor too
     scored: int  # how many of them have a score
-    is_region: Mask
+    regions: Boxes  # crowd and ignore regions, which are not among `boxes`
     images: list[Image] = field(default_factory=list)  # those that the file describes
     tags: list[Fields] = field(default_factory=list)
     rows: Ints | None = None  # in a single chunk: each box's place among the chunk's boxes
@@ -56,22 +56,27 @@ class Listing:
             return parts[0]
         image_keys = numbered(chain.from_iterable(part.image_keys for part in parts))
         class_keys = numbered(chain.from_iterable(part.class_keys for part in parts))
-        tables: list[Boxes] = []
+        tables: list[list[Boxes]] = [[], []]
         tags: list[Fields] = []
         for part in parts:
-            boxes = part.boxes
-            image = looked_up(image_keys, part.image_keys)[boxes.image]
-            label = looked_up(class_keys, part.class_keys)[boxes.label]
-            tag = None if boxes.tag is None else boxes.tag + len(tags)
-            tables.append(replace(boxes, image=image, label=label, tag=tag))
+            image, label = (
+                looked_up(image_keys, part.image_keys),
+                looked_up(class_keys, part.class_keys),
+            )
+            for table, boxes in zip(tables, (part.boxes, part.regions)):
+                if len(boxes) or not table:
+                    tag = None if boxes.tag is None else boxes.tag + len(tags)
+                    table.append(
+                        replace(boxes, image=image[boxes.image], label=label[boxes.label], tag=tag)
+                    )
             tags += part.tags
         return Listing(
-            Boxes.joined(tables),
+            Boxes.joined(tables[0]),
             list(image_keys),
             list(class_keys),
             sum(part.total for part in parts),
             sum(part.scored for part in parts),
-            np.concatenate([part.is_region for part in parts]),
+            Boxes.joined(tables[1]),
             [image for part in parts for image in part.images],
             tags,
         )

@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cache
 from typing import NamedTuple, get_args
 
 import msgspec
@@ -98,7 +97,8 @@ class _Sample:
         present = np.flatnonzero(np.bincount(image + 1, minlength=count + 1)[1:])
         self._images = present[:: len(present) // _SAMPLE_IMAGES + 1]
         found = replace(file.listing.boxes, image=image)[marked(self._images, count + 1)[image]]
-        self._objects, self._edges = cache(self._objects_of), cache(self._edges_of)
+        self._known_objects: dict[int, Boxes] = {}
+        self._known_edges: dict[tuple[Convention, int], Edges] = {}
         objects = len(self._objects(0))
         found = found[np.argsort(-found.scores, kind="stable")[: min(_SAMPLE_BOXES, 2 * objects)]]
         used, self._key = np.unique(found.label, return_inverse=True)
@@ -156,6 +156,16 @@ class _Sample:
     def _most_pair(self) -> bool:
         return len(np.unique(self._edges(self._file.convention, 0).truth)) > 0.85 * self.possible
 
+    def _objects(self, image_offset: int) -> Boxes:
+        if image_offset not in self._known_objects:
+            self._known_objects[image_offset] = self._objects_of(image_offset)
+        return self._known_objects[image_offset]
+
+    def _edges(self, convention: Convention, image_offset: int) -> Edges:
+        if (convention, image_offset) not in self._known_edges:
+            self._known_edges[convention, image_offset] = self._edges_of(convention, image_offset)
+        return self._known_edges[convention, image_offset]
+
     def _objects_of(self, image_offset: int) -> Boxes:
         """The objects that each sampled image would have, if its id were off by that much."""
         truth, sources = self._truth, self._images
@@ -167,7 +177,7 @@ class _Sample:
             )
         target = np.full(len(truth.images) + 1, -1)
         target[sources[sources >= 0]] = self._images[sources >= 0]
-        true = truth.boxes[(target >= 0)[truth.boxes.image]]
+        true = Boxes.joined([b[(target >= 0)[b.image]] for b in (truth.objects, truth.regions)])
         label = self._table.truth_labels(truth.file.listing.class_keys)[true.label]
         return replace(true, image=target[true.image], label=label)[~is_empty(true.corners)]
 

@@ -77,12 +77,13 @@ def join(truth: Truth, dt: PathLike, settings: Settings, floor: float) -> Joined
 
 
 def dataset(joined: Joined, settings: Settings, known: ClassTable | None = None) -> Dataset:
+    """This uses up the detections of `joined`, whose coordinates it converts in place."""
     truth, file, listing = joined.truth, joined.file, joined.file.listing
     every = truth.classes()
     chosen = every.aligned_to(known, bool(settings.classes)) if known else every.chosen(settings)
     every, classes = joined.index.classes(every), joined.index.classes(chosen)
     image = joined.image_of_key[listing.boxes.image]
-    _check_crowding(truth.file.label, truth.boxes.image, truth)
+    _check_crowding(truth.file.label, truth.objects.image, truth)
     _check_crowding(file.label, image, truth)
     classes.check_ids_have_names(listing.class_keys, settings, file.label)
     check_reading(truth, every, file, image, settings)
@@ -94,7 +95,8 @@ def dataset(joined: Joined, settings: Settings, known: ClassTable | None = None)
         sizes = np.where(image[:, None] < 0, 1, truth.images.sizes[image])
         if np.isnan(sizes).any():
             raise sizes_needed("--normalised", "the truth does not give them all")
-    found = in_corners(replace(listing.boxes, image=image, label=label), file.convention, sizes)
+    found = replace(listing.boxes, image=image, label=label)
+    make_corners(found, file.convention, sizes)
     kept, dropped = sifted(
         on_unlisted_images=image < 0,
         of_unlisted_classes=label == UNLISTED,
@@ -110,11 +112,11 @@ def dataset(joined: Joined, settings: Settings, known: ClassTable | None = None)
     return Dataset(truth.images, classes, objects, regions, found, tags, left_out, scores)
 
 
-def in_corners(boxes: Boxes, convention: Convention, sizes: Floats | None) -> Boxes:
-    """Boxes as a file wrote them, with every set of coordinates as corners in pixels."""
-    columns = {name: getattr(boxes, name) for name in ("corners", "shipped", "shipped_inner")}
-    corners = {k: convention.to_corners(v, sizes) for k, v in columns.items() if v is not None}
-    return replace(boxes, **corners)  # type: ignore[arg-type]
+def make_corners(boxes: Boxes, convention: Convention, sizes: Floats | None) -> None:
+    """Turn every set of coordinates, as a file wrote them, into corners in pixels."""
+    for values in (boxes.corners, boxes.shipped, boxes.shipped_inner):
+        if values is not None:
+            convention.make_corners(values, sizes)
 
 
 def _check_classes(file: BoxFile, label: Ints, classes: ClassTable, settings: Settings) -> None:

@@ -24,7 +24,9 @@ _BDD_OVERHANG = 1.1  # boxes that reach this far past 1280 x 720 are from anothe
 class Truth:
     file: BoxFile
     images: Images
-    boxes: Boxes  # in corners; `image` is -1 where unlisted, and `label` indexes the file's keys
+    # In corners. `image` is -1 where it is unlisted, and `label` indexes the file's class keys.
+    objects: Boxes
+    regions: Boxes
 
     @property
     def join(self) -> ImageJoin:
@@ -35,14 +37,18 @@ class Truth:
 
     def labelled(self, classes: ClassTable) -> tuple[Boxes, Boxes, Counter[str]]:
         """The objects and the regions of the chosen classes, and a count of what is left out."""
-        label = classes.truth_labels(self.file.listing.class_keys)[self.boxes.label]
-        boxes, is_region = replace(self.boxes, label=label), self.file.listing.is_region
-        kept, dropped = sifted(
-            objects_on_unlisted_images=boxes.image < 0,
-            objects_of_unselected_classes=label < 0,
-            empty_objects=is_empty(boxes.corners),
-        )
-        return boxes[kept & ~is_region], boxes[kept & is_region], tallied(dropped)
+        label_of_key = classes.truth_labels(self.file.listing.class_keys)
+        chosen, left_out = [], Counter[str]()
+        for boxes in (self.objects, self.regions):
+            label = label_of_key[boxes.label]
+            kept, dropped = sifted(
+                objects_on_unlisted_images=boxes.image < 0,
+                objects_of_unselected_classes=label < 0,
+                empty_objects=is_empty(boxes.corners),
+            )
+            chosen.append(replace(boxes, label=label)[kept])
+            left_out += tallied(dropped)
+        return chosen[0], chosen[1], left_out
 
     def excuses(self, classes: ClassTable, found: Boxes) -> Mask | None:
         """LVIS labels only some classes in each image. Which detections cannot be false?"""
@@ -92,19 +98,17 @@ def read_truth(path: Path, settings: Settings, fields: frozenset[str] = frozense
             "of different videos their videoName."
         )
     image = np.array([index.get(key, -1) for key in listing.image_keys], np.int64)  # type: ignore[arg-type]
-    corners = file.convention.to_corners(listing.boxes.corners)
-    boxes = replace(listing.boxes, corners=corners, image=image[listing.boxes.image])
+    objects, regions = (replace(b, image=image[b.image]) for b in (listing.boxes, listing.regions))
     sizes = image_sizes(listing.images, settings)
+    if not file.is_bdd:
+        _refuse_corners(path, objects.corners, objects.image, sizes)
+    file.convention.make_corners(objects.corners)
+    file.convention.make_corners(regions.corners)
     if file.is_bdd:
-        if (
-            corners[:, 2:].max(axis=0, initial=0) <= np.multiply(bdd.DEFAULT_SIZE, _BDD_OVERHANG)
-        ).all():
+        reach = [objects.corners[:, side].max(initial=0) for side in (2, 3)]
+        if (reach <= np.multiply(bdd.DEFAULT_SIZE, _BDD_OVERHANG)).all():
             sizes = np.where(np.isnan(sizes), bdd.DEFAULT_SIZE, sizes)
-    else:
-        _refuse_corners(path, listing.boxes.corners, boxes.image, sizes)
-    # The file's own columns are not needed again, and they are large.
-    file = replace(file, listing=replace(listing, boxes=boxes))
-    return Truth(file, image_table(listing.images, sizes), boxes)
+    return Truth(file, image_table(listing.images, sizes), objects, regions)
 
 
 def image_table(images: list[Image], sizes: Floats) -> Images:

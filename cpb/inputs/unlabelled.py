@@ -13,7 +13,7 @@ from cpb.formats.conventions import Convention
 from cpb.formats.listing import Listing
 from cpb.images import sizes_needed
 from cpb.inputs.index import Index
-from cpb.inputs.loading import in_corners
+from cpb.inputs.loading import make_corners
 from cpb.inputs.truth import image_sizes
 from cpb.settings import Settings
 
@@ -39,7 +39,8 @@ class Unlabelled:
             sizes = self._sizes(listing, is_bdd, file)[boxes.image]
             if np.isnan(sizes).any():
                 raise sizes_needed("--clip" if clip else "--normalised", f"{file} lacks some")
-        return in_corners(boxes, convention, sizes), sizes
+        make_corners(boxes, convention, sizes)
+        return boxes, sizes
 
     def _sizes(self, listing: Listing, is_bdd: bool, file: str) -> Floats:
         """The file's own sizes, else the index's, else --image-size, else BDD100K's."""

@@ -40,8 +40,8 @@ def report(
     margins: PathLike,
     output: PathLike,
     *,
-    images: Path | None,
-    figures: Path | None,
+    images: PathLike | None,
+    figures: PathLike | None,
     command: str,
     config: PathLike | None = None,
     **options: Any,
@@ -56,7 +56,7 @@ def report(
     files.protect(inputs, output)
 
     evidence, first = _evidence(evaluated(named, settings, loaded), loaded, settings)
-    photos = Photographs(images, first.data.images)
+    photos = Photographs(Path(images) if images else None, first.data.images)
     chosen = examples(first.judgement, loaded, lambda image: photos.path(image) is not None)
     with styled():
         gallery = [overlay(n, one, first.judgement, photos) for n, one in enumerate(chosen, 1)]
@@ -71,7 +71,7 @@ def report(
         )
         files.write(output, [page.html().encode(errors="backslashreplace")])
         drawings = [drawing for section in page.sections for drawing in section.drawings]
-        saved = [] if figures is None else _saved(drawings, figures)
+        saved = [] if figures is None else _saved(drawings, Path(figures))
     return ReportResult(str(output), verdict(evidence.first), saved, evidence.first.left_out)
 
 

@@ -75,13 +75,15 @@ def split(
                 *(str(targets[name, "gt"]), str(targets[name, "dt"])),
                 units=len(np.unique(units.of_image[chosen[:-1]])),
                 images=int(chosen.sum()),
-                objects=int((chosen[truth.boxes.image] & ~truth.file.listing.is_region).sum()),
+                objects=int(chosen[truth.objects.image].sum()),
                 detections=int(chosen[found].sum()),
             )
         )
     left_out = Counter(
         on_unlisted_images=int((found < 0).sum()),
-        objects_on_unlisted_images=int((truth.boxes.image < 0).sum()),
+        objects_on_unlisted_images=sum(
+            int((b.image < 0).sum()) for b in (truth.objects, truth.regions)
+        ),
     )
     return SplitResult(
         "image" if units.name == "box" else units.noun, parts[0], parts[1], dict(+left_out)
