@@ -22,6 +22,11 @@ UNSELECTED = -2  # one that --classes leaves out
 _OTHER_NAME = BDD_SYNONYMS | {new: old for old, new in BDD_SYNONYMS.items()}
 
 
+def _plainest(name: str) -> tuple[bool, str]:
+    """Sorts first the spelling that a class should be shown in."""
+    return name != folded(name), name
+
+
 class ClassTable(Struct, dict=True):
     names: list[str]  # the classes that take part, after --merge and --classes
     labels: dict[str, int]  # each name that a file may use: its index in `names`, or UNSELECTED
@@ -44,7 +49,9 @@ class ClassTable(Struct, dict=True):
             plain = BDD_RENAMES.get(folded(name), folded(name))
             return spelling.setdefault(plain, plain if plain != folded(name) else name.strip())
 
-        classes = {name: class_of(name) for name in sorted({name for name, _ in named})}
+        classes = {
+            name: class_of(name) for name in sorted({name for name, _ in named}, key=_plainest)
+        }
         names = sorted(set(classes.values()), key=lambda name: (folded(name), name))
         index = {name: label for label, name in enumerate(names)}
         labels = index | {name: index[target] for name, target in classes.items()}

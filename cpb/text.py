@@ -5,8 +5,8 @@ from collections.abc import Iterable
 
 
 def folded(name: str) -> str:
-    """A name without its letter case, its outer spaces or the way its accents were typed."""
-    return " ".join(unicodedata.normalize("NFC", name).split()).casefold()
+    """A name without its letter case, its outer spaces or the way its characters were typed."""
+    return " ".join(unicodedata.normalize("NFKC", name).split()).casefold()
 
 
 def counted(number: int, noun: str) -> str:

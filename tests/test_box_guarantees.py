@@ -70,11 +70,13 @@ def test_boxes_that_err_together(choice):
     assert mean >= 0.9 - error
 
 
-def test_the_papers_rank_undercovers_when_boxes_err_together():
-    """The reason for units. It also shows that the simulation above can fail."""
-    settings = Settings(method="multiplicative", correction="max", unit="box")
-    mean, error = mean_and_error(coverages(settings, uneven(20), 400, shared=3)["box"])
-    assert mean < 0.9 - error
+def test_units_mend_the_papers_rank_on_few_images():
+    def mean_coverage(unit):
+        settings = Settings(method="multiplicative", correction="max", alpha=0.2, unit=unit)
+        return mean_and_error(coverages(settings, uneven(14), 800, shared=3)["box"])
+
+    (by_box, box_error), (by_image, image_error) = map(mean_coverage, ("box", "image"))
+    assert by_box + box_error < 0.8 <= by_image + image_error
 
 
 @pytest.mark.parametrize("n", [9, 30, 249, 250, 400, 1500])

@@ -62,6 +62,25 @@ def test_bdd_ignore_regions(cli, region, name):
     assert counts(cli.json("match", *files)) == [0, 0, 0, 1]
 
 
+def test_spellings_of_a_bdd_class_are_one_class(cli):
+    truth = [
+        frame("a", "CAR"),
+        frame("b", " car"),
+        frame("c", "\uff43\uff41\uff52"),
+        frame("d", "car"),
+    ]
+    result = cli.json("match", *saved(truth, [frame(name, "Car", score=1) for name in "abcd"]))
+    assert [(name, one["pairs"]) for name, one in result["classes"].items()] == [("car", 4)]
+
+
+def test_image_sizes_as_text(cli):
+    truth, found = tiny([(1, BBOX)], [(1, [10, 10, 20, 40])])
+    truth["images"] = changed(truth["images"], width="100", height="80.0")
+    options = ("--level", "image", "--alpha", 0.5, "--score-threshold", 0)
+    price = cli.json("calibrate", *saved(truth, found), *options)["price"]
+    assert price["flagged_share"] == pytest.approx(0.1, abs=0.002)
+
+
 def test_merge_and_classes_by_name_or_id(cli):
     files = saved(*coco())
     every = cli.json("match", *files)["classes"]

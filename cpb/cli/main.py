@@ -88,7 +88,7 @@ def main() -> None:
     gc.set_threshold(1_000_000, 50, 50)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that drafts are removed
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     code = run(sys.argv[1:])
     try:
         sys.stdout.flush()

@@ -26,9 +26,8 @@ def show(result: Any, blocks: list[Block], as_json: bool, format: str = "text") 
     elif format == "text":
         width = min(shutil.get_terminal_size().columns, 100) if sys.stdout.isatty() else None
         sys.stdout.write(render.as_text(blocks, width))
-    else:  # these go into files, whatever the terminal's encoding
-        text = render.as_csv(blocks) if format == "csv" else render.as_markdown(blocks)
-        sys.stdout.buffer.write(text.encode(errors="backslashreplace"))
+    else:
+        sys.stdout.write(render.as_csv(blocks) if format == "csv" else render.as_markdown(blocks))
     sys.stdout.flush()
 
 

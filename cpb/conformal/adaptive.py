@@ -10,7 +10,8 @@ import numpy as np
 from msgspec import Struct
 
 from cpb.boxes import OUTWARD, Boxes, Floats, Sides, extents
-from cpb.conformal.shapes import Curve, Fitted
+from cpb.conformal.shapes import Fitted
+from cpb.curve import Curve
 
 TERMS = ("1", "log size", "log aspect", "centre x", "centre y", "score rank", "log size squared")
 # At a wall a side moves this much slower with t, and reaches it at this share of the expected t.

@@ -18,7 +18,8 @@ from cpb.boxes import (
 )
 from cpb.conformal.adaptive import TERMS, Features, Learned, geometry
 from cpb.conformal.quantile import Sample, exact, units_needed
-from cpb.conformal.shapes import Curve, are_whole_pixels
+from cpb.conformal.shapes import are_whole_pixels
+from cpb.curve import Curve
 from cpb.settings import Settings
 
 _MOST_PAIRS, _LEAST_PAIRS = 50_000, 250

@@ -16,7 +16,8 @@ from cpb.conformal.image_scores import ImagesWithObjects, needed_at_best, needed
 from cpb.conformal.price import flagged_shares
 from cpb.conformal.quantile import Ranking, Sample
 from cpb.conformal.rule import AnyShape
-from cpb.conformal.shapes import Curve, Powers, are_whole_pixels, fixed_shape
+from cpb.conformal.shapes import Powers, are_whole_pixels, fixed_shape
+from cpb.curve import Curve
 from cpb.dataset import Dataset
 from cpb.matching.matches import match
 from cpb.settings import Settings

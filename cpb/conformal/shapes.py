@@ -4,6 +4,7 @@ import numpy as np
 from msgspec import Struct
 
 from cpb.boxes import OUTWARD, SLACK, Boxes, Floats, Sides, extents, residuals
+from cpb.curve import Curve
 from cpb.parallel import in_blocks
 
 
@@ -38,20 +39,6 @@ class Additive(Shape, tag="additive"):
 class Multiplicative(Shape, tag="multiplicative"):
     def shift_and_scale(self, found: Boxes) -> tuple[Floats, Floats]:
         return np.zeros_like(found.corners), extents(found.corners)
-
-
-class Curve(Struct):
-    """Straight lines between knots, and level beyond them."""
-
-    x: list[float]
-    y: list[float]
-
-    def __post_init__(self) -> None:
-        if not 0 < len(self.x) == len(self.y):
-            raise ValueError("a curve's knots differ in length")
-
-    def __call__(self, x: Floats) -> Floats:
-        return np.interp(x, self.x, self.y)
 
 
 class Fitted(Shape, kw_only=True):

@@ -140,8 +140,12 @@ class Frames(Layout):
         reader = BoxReader(labels, request, self.box_key, place, _quads)
         categories = [label.category for label in reader.records]
         names, label = factorised(categories)
-        if None in names:
-            reader.require(categories, "category", "the box names no class")
+        if None in names or "" in names:
+            reader.require(
+                [None if name == "" else name for name in categories],
+                "category",
+                "the box names no class",
+            )
         images = self._images(frames)
         if request.fields:
             for image, entry in zip(images, open_records(chunk)):

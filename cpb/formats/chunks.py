@@ -25,14 +25,14 @@ Span = tuple[int, int]
 CHUNK_BYTES, PIECE_BYTES = 2 << 20, 256 << 10
 _LEAST_CHUNKS_FOR_PROCESSES = 6
 _BETWEEN_ITEMS = re.compile(rb"\}\s*,\s*\{")
-_BETWEEN_LINES = re.compile(rb"\}([ \t]*[\r\n]\s*)\{")
+BETWEEN_LINES = re.compile(rb"\}([ \t]*[\r\n]\s*)\{")
 
 raw_records = msgspec.json.Decoder(list[msgspec.Raw]).decode
 
 
 def _lines_as_array(lines: bytes | memoryview) -> bytes:
     # A JSON string cannot hold a raw line break, so this never touches a value.
-    return b"[%b]" % _BETWEEN_LINES.sub(b"},\n{", lines)
+    return b"[%b]" % BETWEEN_LINES.sub(b"},\n{", lines)
 
 
 @dataclass(frozen=True)
@@ -108,7 +108,7 @@ class Records:
 
     def _cut_near(self, position: int, reach: int) -> re.Match[bytes] | None:
         if self.are_lines:
-            return _BETWEEN_LINES.search(self.view, position, position + 16 * reach)
+            return BETWEEN_LINES.search(self.view, position, position + 16 * reach)
         # Records end where the fewest braces are open.
         window = np.frombuffer(self.view[position : position + reach], np.uint8)
         braces = np.flatnonzero((window == ord("{")) | (window == ord("}")))

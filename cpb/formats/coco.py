@@ -146,7 +146,7 @@ class DataSet(Results):
         entries = {
             k: msgspec.json.decode(envelope[k]) for k in _Tables.__struct_fields__ if k in envelope
         }
-        tables = msgspec.convert(entries, _Tables)
+        tables = msgspec.convert(entries, _Tables, strict=False)  # converters write "width": "500"
         self.lists_images = tables.images is not None
         videos = {plain_id(video.id): video.name for video in tables.videos or []}
         self.entries = [

@@ -9,7 +9,7 @@ from msgspec import Raw
 
 from cpb.errors import DataError
 from cpb.formats import bdd, coco
-from cpb.formats.chunks import Records
+from cpb.formats.chunks import BETWEEN_LINES, Records
 from cpb.formats.faults import FAULTS, explained
 from cpb.formats.layout import Layout, open_record
 from cpb.formats.sources import Source, Text, release
@@ -84,7 +84,7 @@ def _object_document(label: str, text: Text) -> Document:
     try:
         envelope = open_record(text)
     except msgspec.DecodeError as fault:
-        if "trailing characters" not in str(fault):
+        if "trailing characters" not in str(fault) and not BETWEEN_LINES.search(text, 0, 1 << 16):
             raise
         envelope = {"name": Raw()}  # more objects follow: JSON Lines
     for key, layout in (("annotations", coco.DataSet), ("frames", bdd.Frames)):

@@ -51,7 +51,7 @@ def explained(
         place = _first_non_finite(text) if text[at : at + 3] in (b"NaN", b"Inf") else None
         if place is None:
             near = text[max(at - 25, 0) : at + 15].decode(errors="replace")
-            if at >= len(text) - 1 and text[at : at + 1] == b"]":
+            if at >= len(text) - 1 and text[at:] == b"]" and "trailing comma" not in message:
                 return cut_short(label)
             line += text[:at].count(b"\n")
             return DataError(

@@ -84,8 +84,7 @@ def _evidence(
         runs.append(run)
         if run.evaluation.verdict in ("consistent", "below_target"):
             units = units_for_intervals(data, settings, margins)
-            name = Path(run.file).name if run.name == run.file else run.name
-            curves.append((name, coverage_curve(judgement, margins, units)))
+            curves.append((run.name, coverage_curve(judgement, margins, units)))
     trial = resampled(first.data, units_for_intervals(first.data, settings, margins), settings)
     histograms = residual_histograms(first.judgement, margins)
     return Evidence(margins, Runs.of(runs), curves, histograms, trial), first

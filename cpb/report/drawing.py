@@ -70,4 +70,7 @@ def styled() -> Iterator[None]:
 def label(text: str, longest: int = 22) -> str:
     """A user's name for something, fit for an axis or a legend."""
     text = printable(text)
-    return text if len(text) <= longest else f"{text[: longest // 2 - 1]}…{text[-longest // 2 :]}"
+    if len(text) <= longest:
+        return text
+    head = 0 if "/" in text and " " not in text else longest // 2  # a path's end says most
+    return f"{text[:head]}…{text[head + 1 - longest :]}"

@@ -50,7 +50,9 @@ def findings(runs: Runs) -> list[tuple[str, str]]:
             f"(95% interval {share(cover.low)} to {share(cover.high)}, n = {cover.n:,})."
         )
         if cover.target and not cover.below_target and (cover.observed or 0) < cover.target:
-            text += " Among this many slices, luck can explain that."
+            text += (
+                " Allowing for the number of slices and for calibration's luck, that is no proof."
+            )
         found.append(("bad" if cover.below_target else "plain", text))
     return found
 

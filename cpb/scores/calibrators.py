@@ -4,6 +4,7 @@ import numpy as np
 from msgspec import Struct
 
 from cpb.boxes import Floats, Ints
+from cpb.curve import Curve
 from cpb.errors import DataError
 
 # This much of the raw score is mixed in, so that no two scores of a class become equal.
@@ -12,18 +13,8 @@ _LEAST_PER_CLASS = {"isotonic": 300, "platt": 100}
 _LEAST_OF_EACH_OUTCOME = 10
 
 
-class Isotonic(Struct, tag="isotonic", tag_field="kind"):
+class Isotonic(Curve, tag="isotonic", tag_field="kind"):
     """Straight lines between the centres of the steps of an isotonic regression."""
-
-    raw: list[float]
-    new: list[float]
-
-    def __post_init__(self) -> None:
-        if not 0 < len(self.raw) == len(self.new):
-            raise ValueError("the calibrator's knots differ in length")
-
-    def __call__(self, scores: Floats) -> Floats:
-        return np.interp(scores, self.raw, self.new)
 
     @classmethod
     def fit(cls, scores: Floats, right: Floats) -> "Isotonic":
