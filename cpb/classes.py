@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterable, Sequence
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 from msgspec import Struct
@@ -10,7 +11,7 @@ from msgspec.structs import replace
 
 from cpb.boxes import Ints
 from cpb.errors import DataError, UsageError
-from cpb.formats.listing import ClassKey, plain_id
+from cpb.formats.listing import ClassKey, Id, plain_id
 from cpb.settings import Settings
 from cpb.text import folded, listed
 from cpb.vocabulary import BDD_RENAMES, BDD_SYNONYMS, detector_classes
@@ -59,7 +60,8 @@ class ClassTable(Struct, dict=True):
 
     def chosen(self, settings: Settings) -> "ClassTable":
         """The table after --merge and --classes."""
-        table = self._merged(settings.merge) if settings.merge else self
+        table = self._with_synonyms([*settings.classes, *chain(*settings.merge.values())])
+        table = table._merged(settings.merge) if settings.merge else table
         if not settings.classes:
             return table
         wanted = {word: table._label_of_word(word) for word in settings.classes}
@@ -93,14 +95,26 @@ class ClassTable(Struct, dict=True):
         renamed = (BDD_RENAMES.get(plain), _OTHER_NAME.get(plain)) if bdd or self.bdd else ()
         return next((self._folded[n] for n in (plain, *renamed) if n in self._folded), UNLISTED)
 
+    def id_of(self, key: ClassKey) -> Id:
+        """The id of a detector's class that has no name, or only a number for one."""
+        if not isinstance(key, tuple):
+            return plain_id(key)
+        return plain_id(key[0]) if key[0].isdecimal() and key[0] not in self.labels else None
+
+    def contradicted_by(self, keys: Sequence[ClassKey], settings: Settings, bdd: bool) -> bool:
+        """Whether a file that has both names and ids gives the ids another meaning."""
+        named = [key for key in keys if isinstance(key, tuple) and key[1] is not None]
+        by_id = self.labels_of([id for _, id in named], settings)
+        return bool((self.labels_of(named, settings, bdd) != by_id).any())
+
     def names_of(self, keys: Sequence[ClassKey], settings: Settings) -> list[str | None]:
         """What a detector means by each key; None for an id that no table names."""
         ids = detector_classes(settings.dt_classes) if settings.dt_classes else self.ids
 
         def name_of(key: ClassKey) -> str | None:
-            if isinstance(key, tuple):
+            id = self.id_of(key)
+            if id is None and isinstance(key, tuple):
                 return key[0]
-            id = plain_id(key)
             if isinstance(id, int):
                 return ids.get(str(id + (settings.class_offset or 0)))
             return ids.get(str(id), str(id))
@@ -118,7 +132,7 @@ class ClassTable(Struct, dict=True):
     def check_ids_have_names(self, keys: Sequence[ClassKey], settings: Settings, file: str) -> None:
         if not self.ids and not settings.dt_classes and None in self.names_of(keys, settings):
             raise DataError(
-                f"{file} gives classes as ids, and the truth has no table of ids. Name them with "
+                f"{file} gives classes as ids, and no table says what they mean. Name them with "
                 "--dt-classes coco, coco80 or a,b,c, or give the detector's COCO file with "
                 "--dt-index FILE."
             )
@@ -133,10 +147,19 @@ class ClassTable(Struct, dict=True):
         return labels
 
     def _label_of_word(self, word: str) -> int:
-        """The label of what a user typed: a name, its BDD100K synonym, or an id."""
-        options = (word, _OTHER_NAME.get(folded(word)), self.ids.get(word))
-        labels = (self.labels.get(o, self._folded.get(folded(o))) for o in options if o)
+        """The label of what a user typed: a name or an id."""
+        labels = (
+            self.labels.get(o, self._folded.get(folded(o))) for o in (word, self.ids.get(word)) if o
+        )
         return next((label for label in labels if label is not None), UNLISTED)
+
+    def _with_synonyms(self, words: list[str]) -> "ClassTable":
+        """A user who types person for the truth's pedestrian means the detector's person too."""
+        others = {w: _OTHER_NAME.get(folded(w)) for w in words if folded(w) not in self._folded}
+        found = {
+            word: self._folded[other] for word, other in others.items() if other in self._folded
+        }
+        return replace(self, labels=self.labels | found)
 
     def _merged(self, merge: dict[str, tuple[str, ...]]) -> "ClassTable":
         new_name: dict[int, str] = {}

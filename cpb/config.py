@@ -42,13 +42,13 @@ def resolve(
     for key in [key for key in fixed if key in chosen]:
         if chosen.pop(key) == stored[key]:
             continue
-        kept = msgspec.json.encode(stored[key]).decode()
+        made = f"with {msgspec.json.encode(stored[key]).decode()}" if stored[key] else "without it"
         if key in given:
             raise UsageError(
-                f"{flag(key)} disagrees with the file that cpb wrote earlier, which has {kept}. "
-                "Leave the flag out, or make that file again with it."
+                f"{flag(key)} disagrees with the margin or matches file, which was made "
+                f"{made}. Leave the flag out, or make that file again with it."
             )
-        log.warning(f"{config}: {key} is not used; the file that cpb wrote earlier has {kept}.")
+        log.warning(f"{config}: {key} is not used; the margin or matches file was made {made}.")
     settings = Settings(**{**stored, **chosen})
     for key, value in list(chosen.items()):
         reason = settings.why_meaningless(key)

@@ -75,6 +75,8 @@ def protect(inputs: Iterable[PathLike | None], output: PathLike | None) -> None:
     """Refuse an output that is one of the inputs, or lies in a folder that is."""
     if output is None:
         return
+    if str(output) == "-":
+        raise UsageError("Only `cpb apply` writes to standard output. Name a file with -o.")
     target = Path(output).resolve()
     for source in (Path(name) for name in inputs if name is not None):
         same = target.exists() and source.exists() and target.samefile(source)

@@ -30,6 +30,7 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     class_offset: int | None = None
     dt_classes: tuple[str, ...] = ()
     dt_index: str | None = None
+    image_ids: Literal["ids", "stems"] | None = None
     image_size: tuple[Positive, Positive] | None = None
 
     score_threshold: float | None = None
@@ -112,7 +113,10 @@ def flag(key: str) -> str:
     return "--" + key.replace("_", "-")
 
 
-READING = ("box_format", "normalised", "class_offset", "dt_classes", "dt_index", "image_size")
+READING = (
+    *("box_format", "normalised", "class_offset", "dt_classes"),
+    *("dt_index", "image_ids", "image_size"),
+)
 MATCHING = ("score_threshold", "iou", "matcher", "classes", "merge")
 GUARANTEE = (
     *("alpha", "level", "method", "correction", "beta", "unit", "by", "size_bands"),

@@ -8,6 +8,7 @@ from cpb.arrays import looked_up, marked
 from cpb.boxes import Ints, Mask
 from cpb.errors import DataError
 from cpb.images import Images
+from cpb.settings import Settings
 from cpb.text import folded, listed
 
 
@@ -36,6 +37,11 @@ class Units:
         if (alone := of_image < 0).any():  # an image without a value is a unit by itself
             of_image[alone] = len(labels) + images.ranks[alone]
         return cls(name, images, of_image, labels)
+
+    def as_in(self, settings: Settings) -> "Units":
+        """The units of the same images under settings that may name another."""
+        same = settings.unit is None or folded(settings.unit) == self.name
+        return self if same else Units.of(self.images, settings.unit)
 
     @property
     def noun(self) -> str:

@@ -14,7 +14,7 @@ from cpb.evaluation.shares import estimate
 from cpb.operations.calibrate import calibrated
 from cpb.settings import Settings
 from cpb.units import Units
-from tests.helpers import TEST, boxes, changed, dataset, images, read, save, street
+from tests.helpers import TEST, boxes, changed, coco, dataset, images, read, save, saved, street
 from tests.simulation import pairs, uneven
 
 DRAWS = 150
@@ -148,6 +148,18 @@ def test_drift_is_quiet_on_the_sample_and_admits_its_limits(cli, margin_file):
     assert (finished.code, "cannot prove that coverage holds" in finished.out) == (0, True)
     silent = save("new.json", changed(read(TEST[3]), score=0.1))
     assert cli.json("drift", "--margins", margin_file, "--dt", silent)["drifted"]
+
+
+def test_drift_sees_a_fall_from_a_constant(cli):
+    truth, detections = coco()
+    cli.json("calibrate", *saved(truth, changed(detections, score=1)), "-o", "m.json")
+    new = save("new.json", changed(detections, score=0.55))
+    assert cli.json("drift", "--margins", "m.json", "--dt", new)["shifts"][0]["drifted"]
+
+
+def test_a_gate_that_could_not_fail_does_not_pass():
+    calibration, test = dependent(0, 30, 5), dependent(1, 1, 50)
+    assert evaluated(calibration, test, Settings(alpha=0.95), 0.1).verdict == "too_little_data"
 
 
 def test_a_real_but_small_shift_is_not_drift():

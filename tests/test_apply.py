@@ -174,6 +174,23 @@ def test_clip_takes_sizes_from_the_file_an_index_or_the_flag(cli):
     assert [out[0]["bbox"] for out in outputs] == [[0, 0, 101, 102]] * 3
 
 
+def test_clip_never_takes_sizes_that_may_be_of_other_images(cli):
+    cli.json("calibrate", *CALIBRATION, "--dt-index", CALIBRATION[1], "--clip", "-o", "m.json")
+    record = {"image_id": 1, "category_id": 1, "bbox": [1500, 800, 100, 200], "score": 1}
+    assert applied(cli, "m.json", [record], "--image-size", "1920x1080")[0]["bbox"][3] > 200
+    label = {"category": "car", "box2d": {"x1": 1500, "y1": 800, "x2": 1600, "y2": 999}, "score": 1}
+    for unsized in ([record], [{"name": "a", "labels": [label]}]):
+        assert "--image-size" in cli.error(
+            "apply", "--margins", "m.json", "--dt", save("in.json", unsized), "-o", "o"
+        )
+
+
+def test_a_flat_submission_is_corners_whatever_the_calibrations_format(cli):
+    cli.json("calibrate", *CALIBRATION, "--box-format", "xywh", "-o", "m.json")
+    flat = {"name": "a", "category": "car", "bbox": [500, 300, 599, 399], "score": 1}
+    assert applied(cli, "m.json", [flat])[0]["bbox"] == pytest.approx([492, 292, 607, 407], abs=7)
+
+
 def test_clip_covers_the_part_of_the_truth_inside_the_image(cli):
     def narrowed(files, prefix):
         truth = read(files[1])

@@ -77,6 +77,8 @@ REFUSED = {
     "trailing comma": (TRUTH, TEXT[:-1] + b",]", "trailing comma"),
     "nan in a first line": (TRUTH, b'{"score": NaN}\n{}', "record 1, field score.*finite"),
     "label of no class": (FRAMES, label(category="", score=1), r"labels\[1\].category"),
+    "images without annotations": (TRUTH, {"images": [], "predictions": FOUND}, "neither COCO nor"),
+    "boxes under another key": (FRAMES, [{"name": "a", "detections": FOUND[:3]}], "under 'bbox'"),
     "empty": (TRUTH, b" \n", "is empty"),
     "csv": (TRUTH, b"image,x,y\n1,2,3", "not JSON"),
     "python repr": (TRUTH, repr(FOUND).encode(), "line 1.*near"),
@@ -127,6 +129,9 @@ MISREAD = {
     **{f"--box-format {order}": rewritten(order) for order in ("xyxy", "cxcywh", "yxyx", "yxhw")},
     "--normalised": rewritten("xywh", (1280, 720)),
     "--box-format cxcywh --normalised": rewritten("cxcywh", (1280, 720)),
+    "--dt-classes _,car,pedestrian,truck,rider": changed(
+        FOUND, category_id=lambda d: [0, 2, 4, 1, 3][d["category_id"]]
+    ),
     "--class-offset 1": changed(FOUND, category_id=lambda d: d["category_id"] - 1),
     "--box-format xyxy --class-offset -1": changed(
         rewritten("xyxy"), category_id=lambda d: d["category_id"] + 1
@@ -174,6 +179,39 @@ def test_eighty_classes_against_ninety_one(cli, first, options):
     assert cli.error("match", *files).endswith(f"--dt-classes {options}")
     pairs = cli.json("match", *files, "--dt-classes", *options.split())["pairs"]
     assert pairs == cli.json("match", *saved(TRUTH, FOUND))["pairs"]
+
+
+def test_stems_that_pass_for_ids(cli):
+    truth = TRUTH | {
+        "images": changed(TRUTH["images"], file_name=lambda i: f"{151 - i['id']:04}.jpg")
+    }
+    expected = cli.json("match", *saved(TRUTH, FOUND))["pairs"]
+    files = saved(truth, changed(FOUND, image_id=lambda d: 151 - d["image_id"]))
+    assert cli.error("match", *files).endswith("--image-ids stems")
+    assert cli.error("split", *files, "-o", "parts").endswith("--image-ids stems")
+    assert cli.json("match", *files, "--image-ids", "stems")["pairs"] == expected
+
+
+def test_a_copy_in_a_folder_of_detections(cli):
+    for name in ("a.json", "a (1).json"):
+        save(f"dt/{name}", FOUND)
+    assert "repeats the detections" in cli.error(
+        "match", "--gt", save("gt.json", TRUTH), "--dt", "dt"
+    )
+
+
+@pytest.mark.parametrize(
+    ("detections", "message"),
+    [
+        (rewritten("xywh", (1280, 720)), "--normalised"),
+        ([{"name": "a", "frames": [{"objects": FOUND_FRAMES[1]["labels"]}]}], "under 'box2d'"),
+        ({"images": [], "predictions": FOUND}, "neither COCO nor"),
+    ],
+)
+def test_apply_never_ships_what_it_cannot_read(cli, tmp_path, margin_file, detections, message):
+    arguments = ("apply", "--margins", margin_file, "--dt", save("dt.json", detections))
+    assert message in cli.error(*arguments, "-o", "out.json")
+    assert not (tmp_path / "out.json").exists()
 
 
 def test_corners_in_both_files_are_noticed(cli):

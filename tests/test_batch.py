@@ -3,6 +3,7 @@
 import json
 import os
 import resource
+import shutil
 import signal
 import subprocess
 import sys
@@ -45,6 +46,17 @@ def test_a_folder_a_glob_and_a_list_are_mirrored_alike(cli, margin_file):
     cli.json("apply", "--margins", margin_file, "--dt", TEST[3], "-o", "whole.json")
     parts = [record for path in Path("a").rglob("*.json") for record in read(path)]
     assert sorted(map(json.dumps, parts)) == sorted(map(json.dumps, read("whole.json")))
+
+
+def test_zips_and_linked_folders_are_part_of_a_batch(cli, margin_file):
+    archive(2)
+    save("elsewhere/a.json", DETECTIONS)
+    Path("in/link").symlink_to("../elsewhere")
+    Path("in/day0/loop").symlink_to("..")
+    shutil.make_archive("in/packed", "zip", "elsewhere")
+    cli.json("apply", "--margins", margin_file, "--dt", "in", "-o", "out")
+    names = {name for name in contents("out") if not name.startswith(".")}
+    assert names == {"day0/0.json", "day1/1.json", "link/a.json", "packed.zip"}
 
 
 def test_a_bad_file_is_named_and_does_not_stop_the_rest(cli, margin_file):

@@ -71,6 +71,46 @@ def test_the_guarantee_says_what_is_not_covered_and_what_it_rests_on(cli):
     assert "missed ones included" in guarantee("--level", "image")["sentence"]
 
 
+def test_the_sentence_does_not_overstate(cli):
+    def guarantee(files, *options):
+        return cli.json("calibrate", *files, *options)["guarantee"]
+
+    one_each = saved(*tiny(*[[(n, [100, 100, 200, 200]) for n in range(1, 20)]] * 2))
+    assert "counting each image equally" in guarantee(one_each)["sentence"]
+    assert "equally" not in guarantee(one_each, "--unit", "box")["sentence"]
+    each = guarantee(CALIBRATION, "--by", "class", "--level", "coordinate", "--delta", 0.05)
+    assert re.match("For any one class .* and any one side, for 95%", each["sentence"])
+    pooled = guarantee(saved(*coco(classes=tuple("abcdefgh"))), "--by", "class", "--unit", "box")
+    assert (pooled["basis"], "pool" in pooled["caveat"]) == ("approximate", True)
+
+
+@pytest.mark.parametrize(("blind", "basis"), [(1, "theorem"), (8, "approximate")])
+def test_a_margin_that_may_be_finite_only_by_luck_says_so(cli, blind, basis):
+    objects = [(n, [100, 100, 200, 200]) for n in range(1, 101)]
+    assert (
+        cli.json("calibrate", *saved(*tiny(objects, objects[blind:])), "--level", "image")[
+            "guarantee"
+        ]["basis"]
+        == basis
+    )
+
+
+@pytest.mark.parametrize("images", [6, 25, 150])
+@pytest.mark.parametrize(
+    "options", ["--method additive", "--level image", "--level recall --delta 0.1"]
+)
+def test_every_remedy_works(cli, images, options):
+    truth, detections = coco(images=images)
+    truth["images"] = changed(truth["images"], video_id=lambda image: image["id"] % 5)
+    files = saved(truth, [d for d in detections if d["image_id"] % 6])
+    for unit in ("video", "image"):
+        asked = ("calibrate", *files, *options.split(), "--unit", unit, "--alpha", 0.02)
+        remedies = re.findall(r"use ((?:--[a-z-]+ [\w.]*\w ?)+)", cli.error(*asked))
+        for remedy in remedies:
+            assert cli(*asked, *remedy.split()).code == 0, remedy
+    assert remedies or images == 6
+
+
 def test_too_few_videos_get_remedies_that_work(cli, tmp_path):
     files = in_videos(4)
     error = cli.error("calibrate", *files, "-o", "m.json")

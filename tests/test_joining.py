@@ -96,6 +96,47 @@ def test_merge_and_classes_by_name_or_id(cli):
     assert "both" in cli.error("match", *files, "--merge", "a=car", "--merge", "b=car", code=2)
 
 
+@pytest.mark.parametrize(
+    "options", ["--merge pedestrian=person", "--merge a=pedestrian,person", "--classes person"]
+)
+def test_a_typed_synonym_reaches_the_detectors_class(cli, options):
+    files = saved(*tiny([(1, BBOX)], [(1, BBOX, {"category_name": "person"})], ["pedestrian"]))
+    assert cli.json("match", *files, *options.split())["pairs"] == 1
+
+
+def test_numbers_for_class_names_are_ids(cli):
+    files = saved(*tiny([(1, BBOX)], [(1, BBOX, {"category_name": "0"})], ["car"]))
+    assert cli.json("match", *files, "--dt-classes", "car")["pairs"] == 1
+
+
+def test_class_ids_that_changed_since_calibration(cli, margin_file):
+    def renumbered(key):
+        return {key: lambda record: 5 - record[key]}
+
+    truth, found = coco()
+    truth["categories"] = changed(truth["categories"], **renumbered("id"))
+    truth["annotations"] = changed(truth["annotations"], **renumbered("category_id"))
+    files = saved(truth, changed(found, **renumbered("category_id")))
+    assert "--dt-index gt.json" in cli("evaluate", *files, "--margins", margin_file).err
+    assert "--dt-index" not in cli("evaluate", *saved(*coco()), "--margins", margin_file).err
+
+
+def test_bare_ids_are_refused_if_the_calibrations_files_disagreed_on_them(cli):
+    truth, found = coco()
+    names = {entry["id"]: entry["name"] for entry in truth["categories"]}
+    named = changed(
+        found,
+        category_name=lambda d: names[d["category_id"]],
+        category_id=lambda d: d["category_id"] - 1,
+    )
+    cli.json("calibrate", *saved(truth, named), "-o", "m.json")
+    arguments = ("apply", "--margins", "m.json", "-o", "out.json", "--dt")
+    assert cli.json(*arguments, "dt.json")["without_own_guarantee"] == 0
+    assert "--dt-classes" in cli.error(
+        *arguments, save("ids.json", without(named, "category_name"))
+    )
+
+
 def test_names_that_repeat_across_videos(cli):
     truth = [frame("1.jpg", "car", videoName="a"), frame("1.jpg", "bus", video_name="b")]
     found = [frame("1", "car", score=1, videoName="a"), frame("data/b/1.JPG", "bus", score=1)]
@@ -135,6 +176,7 @@ def test_a_coco_detector_against_bdd_truth(cli):
     assert counts(cli.json("match", *files, "--dt-index", "images.json", *names)) == expected
 
     cli.json("calibrate", *files, "--dt-index", "index.json", "--classes", "car", "-o", "m.json")
+    assert cli.json("evaluate", *files, "--margins", "m.json")["counts"]["pairs"] > 100
     save("index.json", b"").unlink()
     cli.json("apply", "--margins", "m.json", "--dt", "dt.json", "-o", "out.json")
     assert {detection["category_id"] for detection in read("out.json")} == {3}

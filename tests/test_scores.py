@@ -100,6 +100,18 @@ def test_the_interval_holds_the_true_error(power, true_gap):
     assert hits >= 92
 
 
+@pytest.mark.parametrize("videos", [5, 10])
+def test_the_interval_holds_with_few_videos(videos):
+    random, unit, hits = np.random.default_rng(0), np.arange(5000) % videos, 0
+    for seed in range(300):
+        scores = random.uniform(0.4, 0.9, len(unit))
+        right = 1.0 * (random.random(len(unit)) < scores - random.normal(0.2, 0.06, videos)[unit])
+        low, high = metrics.gap_interval(scores, right, unit, 10, seed)
+        hits += low <= 0.2 <= high
+    assert hits / 300 >= 0.93
+    assert metrics.gap_interval(scores, right, unit % 4, 10, 0) is None
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_recalibration_repairs_held_out_scores_and_keeps_ap(cli, kind):
     cli.json("calibrate", *CALIBRATION, "--scores", kind, "-o", "m.json")

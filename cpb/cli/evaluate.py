@@ -40,7 +40,7 @@ def evaluate(
     evaluations = [run.evaluation for run in result.runs]
     for run in result.runs:
         note_left_out(run.evaluation.left_out, "Left out" + f" of {run.file}" * (len(dt) > 1))
-        if check and run.evaluation.verdict in ("calibration_data", "nothing_to_judge"):
+        if check and run.evaluation.verdict in ("calibration_data", "too_little_data"):
             raise DataError(f"{run.file}: {verdict(run.evaluation)}")
     if len(dt) == 1:
         show(evaluations[0], evaluation_blocks(evaluations[0]), as_json, format)

@@ -6,6 +6,7 @@ HELP: dict[str, tuple[str | None, str]] = {
     "class_offset": ("N", "Add N to the detections' class ids."),
     "dt_classes": ("NAMES", "Name the detector's class ids: coco, coco80, or a,b,c from id 0."),
     "dt_index": ("FILE", "A COCO file with the images and classes that the detections refer to."),
+    "image_ids": ("NAME", "What the detections' image ids are, if both fit: ids or (file) stems."),
     "image_size": ("WxH", "The size of images whose files give none, as in 1280x720."),
     "score_threshold": (
         "X",

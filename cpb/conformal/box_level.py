@@ -14,6 +14,10 @@ from cpb.settings import Settings
 from cpb.units import Units
 
 _MOST_FIT_SHARE_WITH_GROUPS = 0.5
+_POOL_CAVEAT = (
+    "Groups join the pool because the calibration data had few of them, so new data may mix them "
+    "differently, and the pool's coverage can fall short."
+)
 
 
 def calibrate_pairs(
@@ -27,7 +31,11 @@ def calibrate_pairs(
             "with `cpb match`, or lower --score-threshold."
         )
     everything = Sample(units.of_boxes(found.image))
-    require_support(everything, "pair", units, settings, _tests(settings))
+
+    def works(asked: Settings) -> bool:
+        return _is_enough(units.as_in(asked).of_boxes(found.image), asked)
+
+    require_support(everything, units, settings, works, _tests(settings))
     shape: AnyShape = fixed_shape(settings.method)
     fitting = _fitting_rows(found, everything, units, settings)
     if fitting is not None:
@@ -56,7 +64,9 @@ def calibrate_pairs(
         for (members, _), t, s in zip(parts, quantiles, samples)
     ]
     rule = Rule(shape, groups, settings.by, settings.size_bands if settings.by == "size" else ())
-    return Calibration(rule, samples, everything.n - len(found), settings.threshold, at_alpha)
+    caveat = _POOL_CAVEAT if len(groups[-1].members) > 1 else None
+    fitted_on = everything.n - len(found)
+    return Calibration(rule, samples, fitted_on, settings.threshold, at_alpha, caveat)
 
 
 def _takes_largest(settings: Settings) -> bool:

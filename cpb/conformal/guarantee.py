@@ -14,6 +14,7 @@ class Guarantee(Struct):
     sentence: str
     assumption: str
     basis: Literal["theorem", "approximate"]
+    caveat: str | None
     unit: str
     within_videos: bool  # the frames of known videos were taken as independent
     n: int  # the pairs or images behind the quantile
@@ -35,7 +36,8 @@ def guarantee(calibration: Calibration, units: Units, settings: Settings) -> Gua
     return Guarantee(
         _sentence(settings, calibration, noun),
         assumption + ".",
-        "theorem" if proven else "approximate",
+        "theorem" if proven and not calibration.caveat else "approximate",
+        calibration.caveat,
         units.name,
         within_videos,
         sample.n,
@@ -46,24 +48,30 @@ def guarantee(calibration: Calibration, units: Units, settings: Settings) -> Gua
 
 
 def _sentence(settings: Settings, calibration: Calibration, noun: str) -> str:
-    sample, share = calibration.samples[0], percent(1 - settings.alpha)
+    share = percent(1 - settings.alpha)
     threshold = f"{calibration.score_threshold:g}"
-    if settings.delta is None:
-        opening = "On average over calibration sets"
-    else:
-        opening = f"For {percent(1 - settings.delta)} of calibration sets"
-        if sample.n > sample.units:
-            opening += f", and counting each {noun} equally"
+    scopes = []
     if settings.by:
-        opening += f", within each {'class' if settings.by == 'class' else 'size band'}"
-        opening += " or pool that has its own margin"
+        kind = "class" if settings.by == "class" else "size band"
+        scopes.append(f"any one {kind} or pool that has its own margin")
+    if settings.level == "coordinate":
+        scopes.append("any one side")
+    clauses = [f"for {' and '.join(scopes)}"] if scopes else []
+    if settings.delta is None:
+        clauses.append("on average over calibration sets")
+    else:
+        clauses.append(f"for {percent(1 - settings.delta)} of calibration sets")
+    # The theorems weigh units equally, and a new unit may be larger than any seen so far.
+    is_item = noun == ("image" if settings.counts_misses else "box")
+    if not is_item and (settings.delta or all(s.equal_units for s in calibration.samples)):
+        clauses.append(f"and counting each {noun} equally")
+    opening = ", ".join(clauses)
+    opening = opening[0].upper() + opening[1:]
     detected = f"the objects detected (score {threshold} or more, IoU {settings.iou:g} or more)"
     union = f"inside the union of the conformal boxes of their class (score {threshold} or more)"
     unseen = "objects that the detector missed are not covered"
     if settings.level == "coordinate":
-        claim = (
-            f"each side of the conformal box, taken alone, holds for at least {share} of {detected}"
-        )
+        claim = f"that side of the conformal box holds for at least {share} of {detected}"
         limit = f"whole boxes hold less often, and {unseen}"
     elif settings.level == "box":
         claim = f"at least {share} of {detected} lie wholly inside their conformal box"

@@ -1,13 +1,14 @@
 """Levels `image` and `recall`: one margin from whole images, missed objects included."""
 
 import math
+from functools import partial
 
 import numpy as np
 from msgspec.structs import replace
 
 from cpb.boxes import Mask
 from cpb.conformal import search
-from cpb.conformal.calibration import Calibration, require_support, risks
+from cpb.conformal.calibration import Calibration, Works, least_alpha, require_support, risks
 from cpb.conformal.image_scores import ImagesWithObjects, needed_at_best, needed_per_object
 from cpb.conformal.quantile import Sample, least_that_works
 from cpb.conformal.rule import AnyShape, Group, Quantiles, Rule
@@ -26,7 +27,8 @@ _LEAST_FIT_IMAGES = 40
 def calibrate_images(data: Dataset, units: Units, settings: Settings) -> Calibration:
     """`data` holds every detection that may take part."""
     whole = ImagesWithObjects(data, units)
-    require_support(whole.sample, "image", units, settings)
+    works = partial(_works, data, units)
+    require_support(whole.sample, units, settings, works)
     shape: AnyShape = fixed_shape(settings.method)
     threshold = search.lowest_threshold(data, settings)
     held_out, images = data, whole
@@ -45,12 +47,17 @@ def calibrate_images(data: Dataset, units: Units, settings: Settings) -> Calibra
         return [Quantiles((t, t, t, t))] if math.isfinite(t) else None
 
     quantiles = at_alpha(settings.alpha)
+    share, sample, caveat = images.hopeless_share(needed, settings), images.sample, None
     if quantiles is None:
-        share = images.hopeless_share(needed, settings)
-        raise _infinite_margin(share, threshold, [data, held_out], units, settings)
-    sample = images.sample
+        raise _infinite_margin(share, threshold, data, works, settings)
+    if share and not settings.delta and not _is_clearly_coverable(share, sample, settings.alpha):
+        caveat = (
+            f"Objects with no detection of their class already cost {share:.1%} of coverage, so "
+            f"near alpha that the margin may be finite only by luck, and then falls short. Raise "
+            "--alpha, lower the threshold, or use --delta."
+        )
     rule = Rule(shape, [Group("all", [], quantiles[0], sample.n, sample.effective_units)])
-    return Calibration(rule, [sample], whole.sample.n - sample.n, threshold, at_alpha)
+    return Calibration(rule, [sample], whole.sample.n - sample.n, threshold, at_alpha, caveat)
 
 
 def _fitting_images(
@@ -70,34 +77,52 @@ def _fitting_images(
     return fitting if roomy and whole.sample.n - len(rest) >= _LEAST_FIT_IMAGES else None
 
 
+def _is_clearly_coverable(share: float, sample: Sample, alpha: float) -> bool:
+    """Whether the loss that no margin removes is under alpha, beyond the luck of the sample.
+
+    The theorem's average counts a refused calibration as one that covers. So where refusals are
+    likely, the calibrations that get through cover less than that average.
+    """
+    units = sample.effective_units
+    if share + 4 * math.sqrt(alpha / units) < alpha:  # spares most runs the import
+        return True
+    from scipy.special import betainc
+
+    return share < alpha and bool(betainc((1 - share) * units, share * units + 1, 1 - alpha) < 0.05)
+
+
+def _works(data: Dataset, units: Units, asked: Settings) -> bool:
+    """Whether calibrating with every detection of `data` would succeed, and not just by luck."""
+    units = units.as_in(asked)
+    whole, needed = ImagesWithObjects(data, units), needed_at_best(data)
+    if not whole.sample.n:
+        return False
+    share = whole.hopeless_share(needed, asked)
+    if share and not _is_clearly_coverable(share, whole.sample, asked.alpha):
+        return False
+    if (fitting := _fitting_images(data, whole, units, asked)) is not None:
+        needed = needed[~fitting[data.objects.image]]
+        whole = ImagesWithObjects(data.on_images(~fitting), units)
+    return math.isfinite(
+        whole.ranking(needed, asked).threshold(*risks(asked.alpha, asked.delta, 1))
+    )
+
+
 def _infinite_margin(
-    share: float, threshold: float, parts: list[Dataset], units: Units, settings: Settings
+    share: float, threshold: float, data: Dataset, works: Works, settings: Settings
 ) -> UnsupportedError:
-    best_cases = [(ImagesWithObjects(part, units), needed_at_best(part)) for part in parts]
-
-    def works(asked: Settings, cases: int = len(parts)) -> bool:
-        shares = risks(asked.alpha, asked.delta, 1)
-        return all(
-            math.isfinite(images.ranking(needed, asked).threshold(*shares))
-            for images, needed in best_cases[:cases]
-        )
-
-    remedies = []
-    if settings.score_threshold is not None:
-        remedies.append("lower --score-threshold, or leave it out to have it chosen")
-    elif works(settings, cases=1):
-        lowest = search.lowest_threshold(parts[0], settings)
-        remedies.append(f"use --score-threshold {lowest:g} --method multiplicative")
+    lowest = search.lowest_threshold(data, settings)
+    if data.left_out["below_threshold"]:
+        remedies = ["try a lower --score-threshold, or leave it out to have it chosen"]
+    elif works(replace(settings, score_threshold=lowest, method="multiplicative")):
+        remedies = [f"use --score-threshold {lowest:g} --method multiplicative"]
     else:
-        remedies.append(
-            "export detections with lower scores, as no threshold of this file is enough"
-        )
-    alpha = least_that_works(lambda value: works(replace(settings, alpha=value)))
-    if alpha is not None and alpha > settings.alpha:
+        remedies = ["export detections with lower scores, as no threshold of this file is enough"]
+    if alpha := least_alpha(settings, works):
         remedies.append(f"use --alpha {alpha:g} or more")
-    beta = least_that_works(lambda value: works(replace(settings, beta=value)))
-    if settings.level == "image" and beta is not None and beta > settings.beta:
-        remedies.append(f"use --beta {beta:g} or more")
+    if settings.level == "image":
+        beta = least_that_works(lambda b: b > settings.beta and works(replace(settings, beta=b)))
+        remedies += [f"use --beta {beta:g} or more"] if beta else []
     lost = (
         f"{share:.1%} of the images cannot be covered, since too many of their objects have"
         if settings.level == "image"

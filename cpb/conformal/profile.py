@@ -58,7 +58,11 @@ def _distribution(values: Floats, unit: Ints, cuts: list[float] | None) -> Distr
     if cuts is None:
         # Just above each decile, so that a value on a cut is on one side of it in every format.
         deciles = {float(f"{v:.6g}") for v in ordered[(_CUTS * len(values)).astype(int)]}
-        cuts = [float(f"{v + 1e-5 * abs(v):.9g}") for v in sorted(deciles)]
+        edges = [v + 1e-5 * abs(v) for v in deciles]
+        # Where the lowest values are all the same, a fall below them would cross no other cut.
+        if ordered[0] == ordered[len(values) // 20]:
+            edges.append(ordered[0] - 1e-5 * abs(ordered[0]) - 1e-9)
+        cuts = [float(f"{edge:.9g}") for edge in sorted(edges)]
     band = np.zeros(len(values), np.int8)
     for cut in cuts:
         band += values > cut

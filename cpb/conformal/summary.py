@@ -27,6 +27,7 @@ class Summary(Struct):
     curve: list[CurvePoint]
     price: Price | None
     image_size: tuple[float, float] | None  # if all images had the same
+    highest_score: float
     left_out: dict[str, int]
     profile: Profile
     fingerprints: Fingerprints
@@ -50,6 +51,7 @@ def summary(calibration: Calibration, data: Dataset, units: Units, settings: Set
         curve,
         cost,
         tuple(sizes[0].tolist()) if (sizes == sizes[0]).all() else None,
+        float(found.scores.max()),
         dict(sorted(data.left_out.items())),
         profile(found, units.of_image, len(data.classes.names)),
         Fingerprints.of(data, units),

@@ -107,12 +107,17 @@ def verdict(result: Evaluation) -> str:
             f"No claim: this test set holds calibration data (at least {held}), which flatters "
             "its coverage. Test on other data; `cpb split` makes two parts of one set."
         )
-    if result.verdict == "nothing_to_judge":
+    if not result.coverage[result.promised[0]].n:
         return "No claim: this test set has nothing that the guarantee is about. Check the files."
     name = min(result.promised, key=lambda key: result.coverage[key].observed or 0)
     weakest = result.coverage[name]
     target = percent(weakest.target or 0)
     figures = f"{name} coverage is {share(weakest.observed)}, for a target of {target}"
+    if result.verdict == "too_little_data":
+        return (
+            f"No claim: {figures}, but with so few {result.unit}s no coverage at all would be "
+            "evidence. Test on more, or gate with --min-coverage."
+        )
     if result.verdict == "below_target":
         return (
             f"Below target: {figures}. That is more than luck: calibrate again on data like this."

@@ -67,10 +67,12 @@ def basis_note(margins: Margins) -> str:
         )
     if guarantee.fitted_on:
         source += f"; {guarantee.fitted_on:,} others were used for fitting"
-    basis = "a theorem"
-    if guarantee.basis == "approximate":
-        basis = "approximate, as the units differ in size"
-    return f"Assumption: {guarantee.assumption} Basis: {basis}. The quantile is from {source}."
+    basis = "a theorem."
+    if guarantee.caveat:
+        basis = f"approximate. {guarantee.caveat}"
+    elif guarantee.basis == "approximate":
+        basis = "approximate, as the units differ in size."
+    return f"Assumption: {guarantee.assumption} The quantile is from {source}. Basis: {basis}"
 
 
 def _median_margins(margins: Margins) -> Sides:

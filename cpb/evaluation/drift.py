@@ -65,6 +65,8 @@ def _shifts(before: Profile, now: Profile, class_names: list[str], features: int
     for name, old in before.distributions.items():
         new = now.distributions[name]
         places = [f"{cut:.4g} or less" for cut in old.cuts]
+        if not old.at_or_below.shares[0]:
+            places[0] = f"under {old.cuts[0]:.4g}"
         change = _largest_change(old.at_or_below, new.at_or_below, places, features)
         found.append(Shift(name, old.median, new.median, *change))
     change = _largest_change(before.classes, now.classes, class_names, features, by_kind=True)

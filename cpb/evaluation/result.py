@@ -27,7 +27,7 @@ from cpb.units import Units
 
 log = logging.getLogger("cpb")
 
-Verdict = Literal["consistent", "below_target", "calibration_data", "nothing_to_judge"]
+Verdict = Literal["consistent", "below_target", "calibration_data", "too_little_data"]
 
 
 class Evaluation(Struct, kw_only=True):
@@ -110,10 +110,8 @@ def evaluation(
     verdict: Verdict | None = None
     if leaked:
         verdict = "calibration_data"
-    elif margins and not coverage[judged[0]].n:
-        verdict = "nothing_to_judge"
     elif margins:
-        verdict = "below_target" if any(s.below_target for s in coverage.values()) else "consistent"
+        verdict = _verdict([coverage[key] for key in judged], claim.could_fail(runs))
 
     cost = None
     if settings.counts_misses:
@@ -142,6 +140,13 @@ def evaluation(
         omitted={key: why for key, why in (("scores", scores), ("ap", ap)) if isinstance(why, str)},
         left_out=dict(matches.data.left_out),
     )
+
+
+def _verdict(promised: list[Share], could_fail: bool) -> Verdict:
+    if any(share.below_target for share in promised):
+        return "below_target"
+    reached = all((share.observed or 0) >= (share.target or 0) for share in promised)
+    return "consistent" if reached or could_fail else "too_little_data"
 
 
 def _score_metrics(

@@ -38,15 +38,19 @@ class Estimate(NamedTuple):
 
     def judged(self, target: float, calibration_worth: float, tests: int) -> Share:
         """The share, marked if neither the test set's luck nor the calibration's explains it."""
-        from scipy.special import betainc
-
         share = self.share()
         share.target = target
-        if self.n and self.mean < target:
-            worth = 1 / (1 / self.worth + 1 / calibration_worth)
-            chance = betainc((1 - self.mean) * worth, self.mean * worth + 1, 1 - target)
-            share.below_target = bool(chance < FALSE_ALARMS / tests)
+        share.below_target = self.is_below(target, calibration_worth, tests)
         return share
+
+    def is_below(self, target: float, calibration_worth: float, tests: int) -> bool:
+        from scipy.special import betainc
+
+        if not self.n or self.mean >= target:
+            return False
+        worth = 1 / (1 / self.worth + 1 / calibration_worth)
+        chance = betainc((1 - self.mean) * worth, self.mean * worth + 1, 1 - target)
+        return bool(chance < FALSE_ALARMS / tests)
 
 
 def estimate(values: Floats | Mask, unit: Ints) -> Estimate:

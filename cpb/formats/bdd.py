@@ -1,5 +1,6 @@
 """BDD100K and Scalabel: frames with labels, and the old flat submission."""
 
+import re
 from bisect import bisect_right
 from collections.abc import Callable
 from itertools import accumulate, compress
@@ -34,6 +35,7 @@ from cpb.text import folded
 
 DEFAULT_SIZE = (1280.0, 720.0)
 IGNORE_REGIONS = {"other person": "pedestrian", "other vehicle": "car", "trailer": "truck"}
+_BOX_KEY = re.compile(rb'"(box2d|b?box(?:es)?|bounding_box)"\s*:\s*[\[{]')
 _LABEL_LISTS = ("labels", "objects")
 
 
@@ -98,6 +100,11 @@ _read_frames = msgspec.json.Decoder(list[_Frame]).decode
 _read_flat = msgspec.json.Decoder(list[_FlatRecord]).decode
 
 
+def fit_default_size(corners: Floats) -> bool:
+    """Boxes that reach well past 1280 x 720 are from another camera."""
+    return all(corners[:, 2 + axis].max(initial=0) <= 1.1 * DEFAULT_SIZE[axis] for axis in (0, 1))
+
+
 def _corners(settings: Settings) -> Convention:
     return Convention("xyxy", inclusive=not settings.normalised, normalised=settings.normalised)
 
@@ -107,7 +114,7 @@ class Flat(Results):
     is_bdd = True
 
     def convention(self, settings: Settings) -> Convention:
-        return super().convention(settings) if settings.box_format else _corners(settings)
+        return _corners(settings)
 
     def parse(self, chunk: bytes, request: Request) -> list[Any]:
         return _read_flat(chunk)
@@ -137,6 +144,9 @@ class Frames(Layout):
             return f"[{number}].{'labels' if frame.labels else 'objects'}[{at}]"
 
         labels = [label for some in per_frame for label in some]
+        if not labels and (foreign := _BOX_KEY.search(chunk)):
+            problem = f"the boxes are under {foreign[1].decode()!r}, and not as `labels[].box2d`"
+            raise bad_field("", problem)
         reader = BoxReader(labels, request, self.box_key, place, _quads)
         categories = [label.category for label in reader.records]
         names, label = factorised(categories)

@@ -101,7 +101,7 @@ class Results(Layout):
         # Images come from all records, so that how they are joined does not depend on the floor.
         every_image = _image_keys(records)
         images = numbered(every_image)
-        if None in images:
+        if None in images and request.needs_images:
             raise bad_field(f"[{every_image.index(None)}].image_id", "the box names no image")
         kept = reader.records
         image = looked_up(images, every_image if kept is records else _image_keys(kept))

@@ -30,14 +30,15 @@ class Document:
         return self.envelope is None and not _FIRST_CHARACTER.search(self.records.view)
 
 
-def open_document(source: Source) -> Document:
+def open_document(source: Source, may_be_index: bool = False) -> Document:
+    """An index is a COCO file that need not have annotations."""
     text, label = source.text(), source.label
     first = _FIRST_CHARACTER.search(text)
     if first is None:
         raise DataError(f"{label} is empty. Export it again; a file with no detections holds [].")
     try:
         if first[0] == b"{":
-            return _object_document(label, text)
+            return _object_document(label, text, may_be_index)
         if first[0] != b"[":
             raise DataError(
                 f"{label} is not JSON: it starts with {text[first.start() :][:30]!r}. "
@@ -80,7 +81,7 @@ def _first_record(head: bytes) -> set[str] | None:
     return set(record) if isinstance(record, dict) else None
 
 
-def _object_document(label: str, text: Text) -> Document:
+def _object_document(label: str, text: Text, may_be_index: bool) -> Document:
     try:
         envelope = open_record(text)
     except msgspec.DecodeError as fault:
@@ -93,7 +94,7 @@ def _object_document(label: str, text: Text) -> Document:
             if view[0] != ord("["):
                 raise DataError(f"{label}: {key} must be a list. Export the file again.")
             return Document(layout(envelope), Records(label, text, view[1:-1], path=key), envelope)
-    if "images" in envelope:  # an image list, as for --dt-index
+    if may_be_index and "images" in envelope:
         return Document(coco.DataSet(envelope), Records(label, text, memoryview(b"")), envelope)
     if not envelope.keys() & {"bbox", "labels", "name"}:
         raise DataError(

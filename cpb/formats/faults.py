@@ -72,7 +72,10 @@ def explained(
         places.append(path)
     if field:
         places.append(f"field {field}")
-    return DataError(f"{', '.join(places)}: {found['problem']}. Mend or remove that record.")
+    remedy = "Mend or remove that record."
+    if not record:  # most likely all the records are like the first
+        remedy = "Mend that; or if the file has another layout, convert it to COCO or BDD100K JSON."
+    return DataError(f"{', '.join(places)}: {found['problem']}. {remedy}")
 
 
 def _first_non_finite(text: Text) -> str | None:

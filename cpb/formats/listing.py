@@ -29,6 +29,7 @@ class Request(NamedTuple):
 
     floor: float | None = None  # the lowest score to keep; None reads the file as ground truth
     fields: frozenset[str] = frozenset()  # folded names of image or annotation fields
+    needs_images: bool = True
 
 
 class Image(msgspec.Struct, gc=False):

@@ -27,6 +27,8 @@ class BoxFile:
     convention: Convention
     is_bdd: bool
     lists_images: bool
+    # In a folder or zip: each file's label under a hash of its boxes, to notice copies.
+    contents: dict[int, str]
 
 
 def read(path: Path, request: Request, settings: Settings) -> BoxFile:
@@ -45,24 +47,33 @@ def _read_one(source: Source, request: Request, settings: Settings) -> BoxFile:
     document = open_document(source)
     layout = document.layout
     parts = list(document.records.map(partial(layout.read, request=request), Listing.joined))
+    listing, contents = layout.completed(Listing.joined(parts)), {}
+    if source.name and len(listing.boxes) and request.floor is not None:
+        contents[hash((listing.boxes.corners.tobytes(), *listing.image_keys))] = source.label
     return BoxFile(
         source.label,
-        layout.completed(Listing.joined(parts)),
+        listing,
         None if document.is_blank else layout.name,
         layout.convention(settings),
         layout.is_bdd,
         layout.lists_images,
+        contents,
     )
 
 
 def _joined(path: Path, files: list[BoxFile]) -> BoxFile:
     files = [file for file in files if file.layout] or files
-    first = files[0]
+    first, contents = files[0], dict[int, str]()
     for file in files:
+        for content, label in file.contents.items():
+            if contents.setdefault(content, label) != label:
+                raise DataError(
+                    f"{label} repeats the detections of {contents[content]}. Remove one."
+                )
         if file.layout != first.layout:
             raise DataError(
                 f"{path} mixes layouts: {first.label} is {first.layout} and {file.label} is "
                 f"{file.layout}. Keep one kind of file in it."
             )
     listing = Listing.joined([file.listing for file in files])
-    return replace(first, listing=listing)
+    return replace(first, listing=listing, contents=contents)

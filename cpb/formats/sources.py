@@ -5,6 +5,7 @@ import gzip
 import io
 import json
 import mmap
+import os
 import sys
 import zlib
 from collections.abc import Callable, Iterable, Iterator
@@ -15,7 +16,7 @@ from itertools import chain
 from pathlib import Path, PurePath
 from typing import Any
 
-from cpb.errors import DataError
+from cpb.errors import DataError, UsageError
 
 Text = bytes | mmap.mmap
 
@@ -61,6 +62,8 @@ class Source:
 
 def sources(path: Path) -> list[Source]:
     """The JSON texts under `path`, in the order of their names."""
+    if str(path) == "-":
+        raise UsageError("Only `cpb apply` takes - for standard input. Name a file, or /dev/stdin.")
     if path.is_dir():
         found = [Source.file(path / name, name) for name in json_files(path)]
     elif is_zip(path):
@@ -72,9 +75,23 @@ def sources(path: Path) -> list[Source]:
     return found
 
 
-def json_files(folder: Path) -> list[str]:
-    names = (path.relative_to(folder) for path in folder.rglob("*") if not path.is_dir())
-    return sorted(name.as_posix() for name in names if _is_json(name))
+def json_files(folder: Path, with_zips: bool = False) -> list[str]:
+    """The names of the JSON files below `folder`. Links are followed, to each folder once."""
+    names, seen = [], set()
+    with _reading(str(folder)):
+        for parent, folders, files in os.walk(folder, onerror=_raise, followlinks=True):
+            if (real := Path(parent).resolve()) in seen:
+                folders.clear()
+                continue
+            seen.add(real)
+            folders[:] = sorted(name for name in folders if not name.startswith("."))
+            here = Path(parent).relative_to(folder)
+            names += [here / name for name in files]
+    return sorted(name.as_posix() for name in names if _is_json(name, with_zips))
+
+
+def _raise(error: OSError) -> None:
+    raise error
 
 
 def is_zip(path: Path) -> bool:
@@ -104,9 +121,11 @@ def release(text: Text) -> None:
         text.madvise(mmap.MADV_DONTNEED)
 
 
-def _is_json(name: PurePath) -> bool:
+def _is_json(name: PurePath, with_zips: bool = False) -> bool:
     hidden = any(part.startswith((".", "__MACOSX")) and part != ".." for part in name.parts)
-    return not hidden and name.name.lower().removesuffix(".gz").endswith(_SUFFIXES)
+    return not hidden and name.name.lower().removesuffix(".gz").endswith(
+        (*_SUFFIXES, *[".zip"] * with_zips)
+    )
 
 
 def _zip_members(path: Path) -> list[Source]:

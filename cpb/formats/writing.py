@@ -7,9 +7,11 @@ from typing import Any
 import msgspec
 
 from cpb import files
+from cpb.errors import UsageError
 from cpb.formats.document import Document
 from cpb.formats.sources import Source, is_zip, sources
 
+_Member = tuple[str, Iterable[bytes]]
 _encoder = msgspec.json.Encoder()
 _ZIP_DATE = (1980, 1, 1, 0, 0, 0)  # equal inputs give equal bytes
 
@@ -42,20 +44,31 @@ def assembled(
 
 def mirror(source: Path, output: Path, rewrite: Callable[[Source], Iterable[bytes] | None]) -> None:
     """Rewrite a file or a zip, or each file of a folder. `None` leaves a member out."""
-    members = ((member, rewrite(member)) for member in sources(source))
-    kept = ((member, pieces) for member, pieces in members if pieces is not None)
+    members = ((member.name, rewrite(member)) for member in sources(source))
+    kept = _at_least_one((name, pieces) for name, pieces in members if pieces is not None)
     if not is_zip(source):
-        for member, pieces in kept:
-            files.write(output / member.name, pieces)
+        if output.suffix.lower() == ".zip":
+            raise UsageError(f"{source} is not a zip, so neither is the output. Name it .json.")
+        for name, pieces in kept:
+            files.write(output / name, pieces)
         return
     import zipfile
 
     with files.replacing(output) as stream, zipfile.ZipFile(stream, "w") as archive:
-        for member, pieces in kept:
-            entry = zipfile.ZipInfo(member.name, _ZIP_DATE)
+        for name, pieces in kept:
+            entry = zipfile.ZipInfo(name, _ZIP_DATE)
             entry.compress_type = zipfile.ZIP_DEFLATED
-            with archive.open(entry, "w", force_zip64=member.size > 1 << 29) as packed:
+            with archive.open(entry, "w", force_zip64=True) as packed:
                 packed.writelines(pieces)
+
+
+def _at_least_one(members: Iterable[_Member]) -> Iterator[_Member]:
+    """A folder or zip without files could not be read again."""
+    member = None
+    for member in members:
+        yield member
+    if member is None:
+        yield "empty.json", [b"[]\n"]
 
 
 def _array(chunks: Iterable[bytes]) -> Iterator[bytes]:

@@ -23,7 +23,7 @@ class ImageJoin:
         """`have_names` is false for a table that knows its images by id alone."""
         self._images, self._have_names = images, have_names
 
-    def find(self, keys: Sequence[ImageKey], file: str) -> Ints:
+    def find(self, keys: Sequence[ImageKey], file: str, image_ids: str | None = None) -> Ints:
         """The index of the image that each key means, or NOT_FOUND."""
         names: dict[int, tuple[str, str | None]] = {}
         ids: dict[int, Id] = {}
@@ -36,7 +36,7 @@ class ImageJoin:
                 ids[row] = key[2]
         found = np.full(len(keys), NOT_FOUND)
         found[list(names)] = self._by_name(list(names.values()), file)
-        found[list(ids)] = self._by_id_or_stem(list(ids.values()))
+        found[list(ids)] = self._by_id_or_stem(list(ids.values()), image_ids)
         if (found == _AMBIGUOUS).any():
             key = keys[int((found == _AMBIGUOUS).argmax())]
             raise DataError(
@@ -46,21 +46,26 @@ class ImageJoin:
             )
         return found
 
-    def _by_id_or_stem(self, ids: list[Id]) -> list[int]:
-        if not ids:
-            return []
-        table = self._ids
-        by_id = [table.get(id if type(id) is int else plain_id(id), NOT_FOUND) for id in ids]
-        if min(by_id) >= 0:
-            return by_id
-        # Ultralytics writes a file's stem as its id, as a number if it is all digits.
-        by_stem = [
+    def by_id(self, ids: list[Id]) -> list[int]:
+        return [self._ids.get(id if type(id) is int else plain_id(id), NOT_FOUND) for id in ids]
+
+    def by_stem(self, ids: list[Id]) -> list[int]:
+        """Ultralytics writes a file's stem as its id, as a number if it is all digits."""
+        named = (
             self._by_path(_path(id, None))[0] if isinstance(id, str) else NOT_FOUND for id in ids
-        ]
-        by_stem = [
+        )
+        return [
             self._numbers.get(plain_id(id), NOT_FOUND) if image == NOT_FOUND else image
-            for id, image in zip(ids, by_stem)
+            for id, image in zip(ids, named)
         ]
+
+    def _by_id_or_stem(self, ids: list[Id], meaning: str | None) -> list[int]:
+        if not ids or meaning == "stems":
+            return self.by_stem(ids)
+        by_id = self.by_id(ids)
+        if min(by_id) >= 0 or meaning == "ids":
+            return by_id
+        by_stem = self.by_stem(ids)
         return by_stem if by_stem.count(NOT_FOUND) < by_id.count(NOT_FOUND) else by_id
 
     def _by_name(self, names: list[tuple[str, str | None]], file: str) -> list[int]:

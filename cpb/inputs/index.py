@@ -29,9 +29,9 @@ class Index:
     @classmethod
     def of(cls, settings: Settings) -> "Index":
         """The index that the settings name, or an empty one."""
-        if settings.dt_index is None:
+        if not settings.dt_index:
             return cls("", [], {})
-        layout = open_document(Source.file(Path(settings.dt_index))).layout
+        layout = open_document(Source.file(Path(settings.dt_index)), may_be_index=True).layout
         if not isinstance(layout, coco.DataSet):
             raise DataError(
                 f"--dt-index {settings.dt_index} has no table of images. Give the COCO file "

@@ -5,6 +5,7 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import msgspec
 import numpy as np
 
 from cpb.arrays import sifted, tallied
@@ -38,14 +39,14 @@ class Joined:
     image_of_key: Ints
 
 
-def load(
-    gt: PathLike, dt: PathLike, settings: Settings, floor: float, known: ClassTable | None = None
-) -> Dataset:
-    """The truth, and the detections that score `floor` or more.
-
-    With the `known` classes of a margin file, labels are that file's.
-    """
-    return dataset(join(open_truth(gt, settings), dt, settings, floor), settings, known)
+def load(gt: PathLike, dt: PathLike, settings: Settings, floor: float) -> Dataset:
+    """The truth, and the detections that score `floor` or more."""
+    joined = join(open_truth(gt, settings), dt, settings, floor)
+    data = dataset(joined, settings, joined.truth.classes().chosen(settings))
+    if data.classes.contradicted_by(joined.file.listing.class_keys, settings, joined.file.is_bdd):
+        # A later file with bare ids could mean either numbering, so it will have to say which.
+        return replace(data, classes=msgspec.structs.replace(data.classes, ids={}))
+    return data
 
 
 def open_truth(gt: PathLike, settings: Settings) -> Truth:
@@ -65,9 +66,9 @@ def join(truth: Truth, dt: PathLike, settings: Settings, floor: float) -> Joined
         raise
     index = Index.of(settings)
     keys = index.named(file.listing.image_keys, file.label)
-    image_of_key = truth.join.find(keys, file.label)
+    image_of_key = truth.join.find(keys, file.label, settings.image_ids)
     if file.listing.total and (image_of_key < 0).all():
-        raise _no_common_image(truth, file.label, file.listing.image_keys)
+        raise _no_common_image(truth, file.label, file.listing.image_keys, settings.dt_index)
     if not truth.images.have_sizes:
         sizes, known = truth.images.sizes.copy(), image_of_key >= 0
         sizes[image_of_key[known]] = index.sizes(keys, file.label)[known]
@@ -76,18 +77,23 @@ def join(truth: Truth, dt: PathLike, settings: Settings, floor: float) -> Joined
     return Joined(truth, file, index, image_of_key)
 
 
-def dataset(joined: Joined, settings: Settings, known: ClassTable | None = None) -> Dataset:
-    """This uses up the detections of `joined`, whose coordinates it converts in place."""
-    truth, file, listing = joined.truth, joined.file, joined.file.listing
-    every = truth.classes()
-    chosen = every.aligned_to(known, bool(settings.classes)) if known else every.chosen(settings)
-    every, classes = joined.index.classes(every), joined.index.classes(chosen)
-    image = joined.image_of_key[listing.boxes.image]
+def check(joined: Joined, settings: Settings, classes: ClassTable) -> Ints:
+    """Refuse what would be misread, and give each detection's image. `classes` has the ids."""
+    truth, file = joined.truth, joined.file
+    image = joined.image_of_key[file.listing.boxes.image]
     _check_crowding(truth.file.label, truth.objects.image, truth)
     _check_crowding(file.label, image, truth)
-    classes.check_ids_have_names(listing.class_keys, settings, file.label)
+    every = msgspec.structs.replace(truth.classes(), ids=classes.ids)
     check_reading(truth, every, file, image, settings)
+    return image
 
+
+def dataset(joined: Joined, settings: Settings, classes: ClassTable) -> Dataset:
+    """This uses up the detections of `joined`, whose coordinates it converts in place."""
+    truth, file, listing = joined.truth, joined.file, joined.file.listing
+    classes = joined.index.classes(classes)
+    classes.check_ids_have_names(listing.class_keys, settings, file.label)
+    image = check(joined, settings, classes)
     label = classes.labels_of(listing.class_keys, settings, file.is_bdd)[listing.boxes.label]
     _check_classes(file, label, classes, settings)
     sizes = None
@@ -144,8 +150,9 @@ def _check_crowding(file: str, image: Ints, truth: Truth) -> None:
         )
 
 
-def _no_common_image(truth: Truth, file: str, keys: list[ImageKey]) -> DataError:
+def _no_common_image(truth: Truth, file: str, keys: list[ImageKey], index: str | None) -> DataError:
     theirs = listed((repr(k[0] or k[2] if isinstance(k, tuple) else k) for k in keys), 3)
+    theirs += f" of {index}" if index else ""
     images = truth.images
     ours = [
         repr(name) + ("" if id is None else f" (id {id!r})")

@@ -1,7 +1,9 @@
 """A ground-truth file as images, classes, objects and regions."""
 
+import logging
 from collections import Counter
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +19,7 @@ from cpb.images import Images
 from cpb.inputs.image_join import ImageJoin
 from cpb.settings import Settings
 
-_BDD_OVERHANG = 1.1  # boxes that reach this far past 1280 x 720 are from another camera
+log = logging.getLogger("cpb")
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,7 @@ class Truth:
     objects: Boxes
     regions: Boxes
 
-    @property
+    @cached_property
     def join(self) -> ImageJoin:
         return ImageJoin(self.images, any(image.key[0] for image in self.file.listing.images))
 
@@ -90,6 +92,8 @@ def read_truth(path: Path, settings: Settings, fields: frozenset[str] = frozense
             f"{path} cannot be the ground truth: it lists no images, as a COCO data set or "
             f"BDD100K frames do. {hint}"
         )
+    if listing.scored == listing.total > 0:
+        log.warning(f"The boxes of the ground truth {path} have scores. Is it a detector's output?")
     index = {image.key: row for row, image in enumerate(listing.images)}
     if len(index) < len(listing.images):
         twice = next(i.key for row, i in enumerate(listing.images) if index[i.key] != row)
@@ -104,10 +108,8 @@ def read_truth(path: Path, settings: Settings, fields: frozenset[str] = frozense
         _refuse_corners(path, objects.corners, objects.image, sizes)
     file.convention.make_corners(objects.corners)
     file.convention.make_corners(regions.corners)
-    if file.is_bdd:
-        reach = [objects.corners[:, side].max(initial=0) for side in (2, 3)]
-        if (reach <= np.multiply(bdd.DEFAULT_SIZE, _BDD_OVERHANG)).all():
-            sizes = np.where(np.isnan(sizes), bdd.DEFAULT_SIZE, sizes)
+    if file.is_bdd and bdd.fit_default_size(objects.corners):
+        sizes = np.where(np.isnan(sizes), bdd.DEFAULT_SIZE, sizes)
     return Truth(file, image_table(listing.images, sizes), objects, regions)
 
 

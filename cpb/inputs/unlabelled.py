@@ -36,18 +36,20 @@ class Unlabelled:
         label = self.classes.labels_of(listing.class_keys, self.settings, is_bdd)
         boxes, sizes = replace(listing.boxes, label=label[listing.boxes.label]), None
         if clip or convention.normalised:
-            sizes = self._sizes(listing, is_bdd, file)[boxes.image]
+            # Sizes that BDD100K frames leave out are the calibration's, if they can be.
+            usual = is_bdd and self.margins.summary.image_size == bdd.DEFAULT_SIZE
+            usual = usual and bdd.fit_default_size(boxes.corners)
+            fallback = self.settings.image_size or (bdd.DEFAULT_SIZE if usual else None)
+            sizes = self._sizes(listing, fallback, file)[boxes.image]
             if np.isnan(sizes).any():
                 raise sizes_needed("--clip" if clip else "--normalised", f"{file} lacks some")
         make_corners(boxes, convention, sizes)
         return boxes, sizes
 
-    def _sizes(self, listing: Listing, is_bdd: bool, file: str) -> Floats:
-        """The file's own sizes, else the index's, else --image-size, else BDD100K's."""
+    def _sizes(self, listing: Listing, fallback: tuple[float, float] | None, file: str) -> Floats:
+        """The file's own sizes, else the index's, else the fallback."""
         row = {image.key: at for at, image in enumerate(listing.images)}
         stated = np.vstack([image_sizes(listing.images, Settings()), [np.nan, np.nan]])
         sizes = stated[[row.get(key, -1) for key in listing.image_keys]]  # type: ignore[arg-type]
         sizes = np.where(np.isnan(sizes), self.index.sizes(listing.image_keys, file), sizes)
-        usual = is_bdd and self.margins.summary.image_size == bdd.DEFAULT_SIZE
-        fallback = self.settings.image_size or (bdd.DEFAULT_SIZE if usual else np.nan)
-        return np.where(np.isnan(sizes), fallback, sizes)
+        return np.where(np.isnan(sizes), fallback or np.nan, sizes)

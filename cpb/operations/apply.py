@@ -1,3 +1,4 @@
+import logging
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
@@ -15,6 +16,9 @@ from cpb.inputs.index import Index
 from cpb.operations.stored import with_margins
 from cpb.shipping.batch import Batch, Done, is_pattern, plan
 from cpb.shipping.enlarger import Enlarger
+from cpb.text import listed
+
+log = logging.getLogger("cpb")
 
 
 class ApplyResult(Struct):
@@ -61,6 +65,14 @@ def apply(
         done = [Done(Path(names[0]), _one_file(enlarger, names[0], str(output)))]
     tally = sum((one.tally for one in done), Counter[str]())
     enlarged, unsure = tally.pop("enlarged", 0), tally.pop("without_own_guarantee", 0)
+    del tally["within_first_pixel"]
+    if tally.pop("scores_above_one", 0) and loaded.summary.highest_score <= 1:
+        log.warning(
+            "Some scores are above 1, and none were in calibration. If they are percentages or "
+            "logits, the threshold and the guarantee do not fit them."
+        )
+    if not enlarged and tally["of_unselected_classes"]:
+        log.warning(f"No detection is of the selected classes: {listed(loaded.classes.names)}.")
     rest = dict(sorted(tally.items()))
     return ApplyResult(
         str(output),

@@ -1,7 +1,11 @@
+import logging
 import math
 from collections.abc import Iterator, Sequence
 from os import PathLike as OsPath
+from pathlib import Path
 from typing import Any, NamedTuple
+
+from msgspec.structs import replace
 
 from cpb.config import resolve
 from cpb.conformal.margins import Margins
@@ -12,8 +16,11 @@ from cpb.evaluation.result import Evaluation, evaluation, judge
 from cpb.evaluation.runs import Run, Runs
 from cpb.files import PathLike
 from cpb.inputs.loading import dataset, join, open_truth
+from cpb.inputs.truth import Truth
 from cpb.operations.stored import with_margins
 from cpb.settings import Settings
+
+log = logging.getLogger("cpb")
 
 # One path, or (name, path) pairs. Detections files that share a name are runs of one model.
 Named = PathLike | Sequence[tuple[str, PathLike]]
@@ -71,12 +78,11 @@ def evaluated(
     named: list[tuple[str, PathLike, PathLike]], settings: Settings, margins: Margins | None
 ) -> Iterator[Evaluated]:
     floor = -math.inf if settings.ap else min(settings.threshold, settings.confidence_floor)
-    known = margins.classes if margins else None
     truth = truth_path = None
     for name, gt, dt in named:
         if truth is None or gt != truth_path:
             truth, truth_path = open_truth(gt, settings), gt
-        data = dataset(join(truth, dt, settings, floor), settings, known)
+        data = _dataset(truth, dt, settings, floor, margins)
         if margins is None and data.detections.shipped is not None:
             raise UsageError(
                 f"{dt} was written by `cpb apply`. Give the margin file that made it with "
@@ -85,3 +91,30 @@ def evaluated(
         judgement = judge(data, settings, margins)
         result = evaluation(data, judgement, settings, margins, len(named))
         yield Evaluated(Run(name, str(dt), result), data, judgement)
+
+
+def _dataset(
+    truth: Truth, dt: PathLike, settings: Settings, floor: float, margins: Margins | None
+) -> Dataset:
+    """With `margins`, under the margin file's labels."""
+    if margins is None:
+        return dataset(join(truth, dt, settings, floor), settings, truth.classes().chosen(settings))
+    known, index = margins.classes, margins.settings.dt_index
+    classes = truth.classes().aligned_to(known, bool(settings.classes))
+    if index or not classes.ids:
+        classes = replace(classes, ids=known.ids)
+    # Without ids in the truth, the calibration's index is all there is. It joins by name, so one
+    # that is out of date finds no image.
+    if index and truth.file.is_bdd and settings.dt_index is None and Path(index).is_file():
+        settings = replace(settings, dt_index=index)
+    joined = join(truth, dt, settings, floor)
+    data, keys = dataset(joined, settings, classes), joined.file.listing.class_keys
+    here, in_apply = (
+        t.labels_of(keys, settings) for t in (data.classes, joined.index.classes(known))
+    )
+    if ((here != in_apply) & (here >= 0) & (here < len(known.names))).any():
+        log.warning(
+            f"The class ids of {dt} mean other classes here than in the calibration. `cpb apply` "
+            f"will misread them unless it is given --dt-index {truth.file.label}."
+        )
+    return data

@@ -16,7 +16,7 @@ from cpb.formats.listing import ImageKey
 from cpb.formats.sources import is_zip
 from cpb.formats.subsets import subset
 from cpb.formats.writing import mirror
-from cpb.inputs.loading import join, open_truth
+from cpb.inputs.loading import check, join, open_truth
 from cpb.text import counted
 from cpb.units import Units
 
@@ -52,6 +52,7 @@ def split(
         files.protect([gt, dt, config, settings.dt_index], target)
     joined = join(open_truth(gt, settings), dt, settings, -math.inf)
     truth, listing = joined.truth, joined.file.listing
+    found = check(joined, settings, joined.index.classes(truth.classes()))
     units, every = Units.of(truth.images, settings.unit), np.arange(len(truth.images))
     random = np.random.default_rng([settings.seed, 2])
     calibration = units.drawn(every, settings.calibration_share, random)
@@ -60,7 +61,6 @@ def split(
             f"{gt} has {counted(len(np.unique(units.of_image)), units.noun)}, too few to split at "
             f"a share of {settings.calibration_share:g}. Label more, or use --unit image."
         )
-    found = joined.image_of_key[listing.boxes.image]
     parts = []
     for name, chosen in (("calibration", calibration), ("test", ~calibration)):
         chosen = np.append(chosen, False)  # for -1, an image that the truth does not list
@@ -97,6 +97,10 @@ def _target(folder: Path, stem: str, source: Path) -> Path:
                 f"{folder / stem} exists. Remove it, or choose another folder with -o."
             )
         return folder / stem
+    if source.exists() and not source.is_file():
+        raise UsageError(
+            f"{source} is a pipe, and split reads its inputs twice. Save it to a file."
+        )
     name = source.name.lower()
     suffix = ".jsonl" if name.removesuffix(".gz").endswith((".jsonl", ".ndjson")) else ".json"
     return folder / (stem + (".zip" if is_zip(source) else suffix + ".gz" * name.endswith(".gz")))

@@ -1,7 +1,6 @@
 """Settings for the commands that start from a margin file."""
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 from cpb.config import resolve
@@ -16,8 +15,8 @@ def with_margins(
     """Statistical settings are the margin file's. Those for reading files default to its."""
     loaded = margins if isinstance(margins, Margins) else Margins.load(margins)
     stored = loaded.stored_settings()
-    # The class table already has the index's classes, so the file itself may be gone by now.
-    if stored["dt_index"] and not Path(stored["dt_index"]).exists():
-        stored["dt_index"] = None
+    # Ids restart in most exports, so the calibration's index may describe other images than
+    # these. The class table has its classes.
+    stored["dt_index"] = None
     fixed = (*MATCHING, "unit", *(["beta"] if loaded.settings.level == "image" else []))
     return loaded, resolve(command, options, config, stored, fixed)[0]

@@ -5,7 +5,7 @@ from msgspec import Struct
 
 from cpb.boxes import Floats, Ints
 
-_RESAMPLES, _MOST_BUNDLES = 500, 400
+_RESAMPLES, _MOST_BUNDLES, _LEAST_UNITS = 500, 400, 5
 
 
 class Bin(Struct):
@@ -73,14 +73,17 @@ def reliability(scores: Floats, right: Floats, bins: int) -> list[Bin]:
 def gap_interval(
     predicted: Floats, observed: Floats, unit: Ints, bins: int, seed: int
 ) -> tuple[float, float] | None:
-    """A 95% interval for `binned_gap`, from resampling whole units; None with a single unit.
+    """A 95% interval for `binned_gap`, from resampling whole units; None with too few of them.
 
     The gap is a sum of absolute values, so noise inflates it and the usual percentile interval
     never reaches 0. Instead: the true gap is at least the observed one less the noise summed over
     the bins, and at most the observed one plus the noise in the direction of the bins' signs.
     """
-    present, unit = np.unique(unit, return_inverse=True)
-    if len(present) < 2:
+    from scipy.special import ndtri, stdtrit
+
+    present, unit, counts = np.unique(unit, return_inverse=True, return_counts=True)
+    effective = len(unit) ** 2 / (counts @ counts)
+    if effective < _LEAST_UNITS:
         return None
     # Many units are bundled into fewer, which are still independent and quicker to resample.
     count = min(len(present), _MOST_BUNDLES)
@@ -90,7 +93,9 @@ def gap_interval(
     sizes = np.bincount(unit)
     draws = np.random.default_rng(seed).multinomial(count, np.full(count, 1 / count), _RESAMPLES)
     gaps = table.sum(axis=0) / sizes.sum()
-    noise = (draws @ table / (draws @ sizes)[:, None] - gaps) * (count / (count - 1)) ** 0.5
+    noise = draws @ table / (draws @ sizes)[:, None] - gaps
+    # Resampling few units understates the noise.
+    noise *= (effective / (effective - 1)) ** 0.5 * stdtrit(effective - 1, 0.975) / ndtri(0.975)
     gap = np.abs(gaps).sum()
     low = gap - np.quantile(np.abs(noise).sum(axis=1), 0.975)
     high = gap - np.quantile(noise @ np.sign(gaps), 0.025)

@@ -96,7 +96,10 @@ def plan(names: Sequence[str], folder: Path) -> list[Job]:
         else:
             roots.append(path if path.is_dir() else path.parent)
             hits = [path]
-        inside = [[hit / n for n in json_files(hit)] if hit.is_dir() else [hit] for hit in hits]
+        inside = [
+            [hit / n for n in json_files(hit, with_zips=True)] if hit.is_dir() else [hit]
+            for hit in hits
+        ]
         if not any(inside):
             raise DataError(f"{name} matches no .json or .jsonl file. Check the path.")
         files.protect([hit for hit in hits if hit.is_dir()], folder)

@@ -12,6 +12,7 @@ import numpy as np
 from cpb.arrays import marked, sifted, tallied
 from cpb.boxes import Floats, areas, is_empty
 from cpb.classes import UNLISTED
+from cpb.errors import DataError
 from cpb.formats.chunks import Records
 from cpb.formats.document import list_layout, open_document
 from cpb.formats.layout import Layout
@@ -39,6 +40,10 @@ class Enlarger(Unlabelled):
         layout, line, records = None, 1, 0
         for text in _whole_lines(blocks):
             if text.strip():
+                if layout is None and text.lstrip().startswith(b"["):
+                    raise DataError(
+                        f"{label} takes JSON Lines, not a list. Give the list as a file."
+                    )
                 layout = layout or list_layout(text)
                 part = Records(label, text, memoryview(text), True, "", line, records)
                 yield from self._chunks(part, layout, tally)
@@ -56,7 +61,16 @@ class Enlarger(Unlabelled):
 
         for output, counts in records.map(work, join):
             tally.update(counts)
+            self._refuse_normalised(tally, records.label)
             yield output
+
+    def _refuse_normalised(self, tally: Counter[str], file: str) -> None:
+        in_pixels = self.margins.summary.profile.distributions["height"].median > 2
+        if in_pixels and tally["within_first_pixel"] == tally["enlarged"] >= 3:
+            raise DataError(
+                f"{file} seems to have normalised coordinates, and the margins were calibrated on "
+                "pixels. To read it that way: --normalised"
+            )
 
     def _conformalized(
         self, chunk: bytes, layout: Layout, file: str
@@ -64,7 +78,9 @@ class Enlarger(Unlabelled):
         margins, settings = self.margins, self.settings
         convention, floor = layout.convention(settings), settings.threshold
         listing = layout.named(
-            layout.read(chunk, Request(-np.inf if settings.keep_rest else floor))
+            layout.read(
+                chunk, Request(-np.inf if settings.keep_rest else floor, needs_images=False)
+            )
         )
         found, sizes = self.detections(listing, convention, layout.is_bdd, file, settings.clip)
         reached, dropped = sifted(
@@ -79,6 +95,8 @@ class Enlarger(Unlabelled):
             enlarged=len(chosen),
             without_own_guarantee=int(unsure.sum()),
             below_threshold=listing.total - len(found),
+            within_first_pixel=int((np.abs(chosen.corners) <= 1.5).all(axis=1).sum()),
+            scores_above_one=int((chosen.scores > 1).sum()),
         )
 
         def in_file(corners: Floats) -> list[Any]:
