@@ -18,7 +18,7 @@ Stored = TypeVar("Stored")
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[IO[bytes]]:
+def replacing(path: Path, durable: bool = True) -> Iterator[IO[bytes]]:
     """A file that takes the place of `path` only once it is complete."""
     try:
         if path.exists() and not path.is_file():  # /dev/null, a pipe: nothing to replace
@@ -32,7 +32,8 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
             with draft.open("xb") as stream:
                 yield stream
                 stream.flush()
-                os.fsync(stream.fileno())
+                if durable:
+                    os.fsync(stream.fileno())
             if target.exists():
                 shutil.copymode(target, draft)
             draft.replace(target)
@@ -46,9 +47,9 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
         ) from None
 
 
-def write(path: PathLike, pieces: Iterable[bytes]) -> None:
+def write(path: PathLike, pieces: Iterable[bytes], durable: bool = True) -> None:
     """Write atomically, compressed if the name ends in .gz."""
-    with replacing(Path(path)) as stream:
+    with replacing(Path(path), durable) as stream:
         if Path(path).suffix.lower() == ".gz":
             with gzip.GzipFile("", "wb", 6, stream, mtime=0) as packed:
                 packed.writelines(pieces)

@@ -1,5 +1,6 @@
 import sys
-from collections.abc import Iterable
+import time
+from collections.abc import Iterable, Iterator
 from typing import Any, TypeVar
 
 import click
@@ -55,8 +56,8 @@ def apply(
     note_left_out(result.kept_as_they_were, "Kept with their own boxes")
     if result.without_own_guarantee:
         log.warning(
-            f"Of a class or size that calibration saw too little of, so with no guarantee of "
-            f"their own: {counted(result.without_own_guarantee, 'detection')}."
+            f"Enlarged with no guarantee of their own: {result.without_own_guarantee:,}, of a "
+            "class or size that calibration saw too little of."
         )
     for error in result.failed.values():
         log.error(f"Error: {error}")
@@ -73,11 +74,19 @@ def apply(
         raise click.exceptions.Exit(1)
 
 
-def _progress(items: Iterable[Item], total: int) -> Iterable[Item]:
+def _progress(items: Iterable[Item], total: int) -> Iterator[Item]:
     if not sys.stderr.isatty():
-        return items
+        yield from items
+        return
     from rich.console import Console
-    from rich.progress import track
+    from rich.progress import Progress
 
     # No refreshing thread: workers are forked only from a process that has none.
-    return track(items, "Applying", total, auto_refresh=False, console=Console(stderr=True))
+    with Progress(console=Console(stderr=True), auto_refresh=False) as bar:
+        task, drawn = bar.add_task("Applying", total=total), 0.0
+        for item in items:
+            bar.advance(task)
+            if time.monotonic() > drawn + 0.1:
+                bar.refresh()
+                drawn = time.monotonic()
+            yield item

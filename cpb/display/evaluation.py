@@ -138,8 +138,8 @@ def verdict_notes(result: Evaluation) -> list[str]:
     if marked and result.verdict == "consistent":
         notes.append(f"The guarantee is an average, and these slices fall short: {listed(marked)}.")
     if result.without_own_guarantee:
-        pairs = counted(result.without_own_guarantee, "pair")
-        notes.append(f"In no group of --by, so with no guarantee of their own: {pairs}.")
+        pairs = f"{result.without_own_guarantee:,}"
+        notes.append(f"Pairs in no group of --by, so with no guarantee of their own: {pairs}.")
     return [*notes, *(f"Failed: {limit}." for limit in result.failed_limits)]
 
 

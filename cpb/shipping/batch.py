@@ -18,6 +18,7 @@ from cpb.parallel import in_processes
 from cpb.shipping.enlarger import Enlarger
 
 STAMPS = ".cpb-done"
+_MOST_JOBS_PER_TASK = 16
 
 
 class Job(NamedTuple):
@@ -65,14 +66,18 @@ class Batch:
                 return Done(job.source, Counter(stamp.tally), was_up_to_date=True)
             tally = self.enlarger.write(job.source, output)
             stamp = _Stamp(self.recipe, source, files.digest(output), dict(sorted(tally.items())))
-            files.write(stamp_path, [msgspec.json.encode(stamp)])
+            # A stamp that is lost or torn only costs a redo, so it need not wait for the disk.
+            files.write(stamp_path, [msgspec.json.encode(stamp)], durable=False)
         except CpbError as error:
             return Done(job.source, Counter(), error=str(error))
         return Done(job.source, tally)
 
     def run(self, jobs: list[Job], scheduler: str | None) -> Iterator[Done]:
         if scheduler is None:
-            yield from in_processes(self, jobs)
+            size = min(len(jobs) // 200 + 1, _MOST_JOBS_PER_TASK)
+            tasks = [jobs[start : start + size] for start in range(0, len(jobs), size)]
+            for done in in_processes(lambda task: [self(job) for job in task], tasks):
+                yield from done
         else:
             from cpb.shipping.cluster import on_cluster
 
