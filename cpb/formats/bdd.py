@@ -1,9 +1,8 @@
 """BDD100K and Scalabel: frames with labels, and the old flat submission."""
 
 import re
-from bisect import bisect_right
 from collections.abc import Callable
-from itertools import accumulate, compress
+from itertools import compress
 from typing import Any
 
 import msgspec
@@ -18,7 +17,6 @@ from cpb.formats.faults import bad_field
 from cpb.formats.layout import Layout, edited, open_records
 from cpb.formats.listing import (
     BoxReader,
-    ClassKey,
     Fields,
     Id,
     Image,
@@ -72,6 +70,10 @@ class _Frame(Struct, gc=False):
     labels: list[_Label] | None = None
     objects: list[_Label] | None = None
 
+    @property
+    def every_label(self) -> list[_Label]:
+        return self.labels or self.objects or []
+
 
 class _Config(Struct):
     imageSize: _Size | None = None
@@ -97,6 +99,7 @@ class _FlatRecord(Struct, gc=False):
 
 
 _read_frames = msgspec.json.Decoder(list[_Frame]).decode
+_read_labels = msgspec.json.Decoder(list[Raw] | None).decode
 _read_flat = msgspec.json.Decoder(list[_FlatRecord]).decode
 
 
@@ -134,54 +137,45 @@ class Frames(Layout):
 
     def read(self, chunk: bytes, request: Request) -> Listing:
         frames = _read_frames(chunk)
-        per_frame = [[b for b in f.labels or f.objects or () if b.box is not None] for f in frames]
-        counts = [len(some) for some in per_frame]
-
-        def place(row: int) -> str:
-            number = bisect_right(list(accumulate(counts)), row)
-            frame, label = frames[number], per_frame[number][row - sum(counts[:number])]
-            at = [other is label for other in frame.labels or frame.objects or ()].index(True)
-            return f"[{number}].{'labels' if frame.labels else 'objects'}[{at}]"
-
+        per_frame = [[b for b in frame.every_label if b.box is not None] for frame in frames]
         labels = [label for some in per_frame for label in some]
         if not labels and (foreign := _BOX_KEY.search(chunk)):
             problem = f"the boxes are under {foreign[1].decode()!r}, and not as `labels[].box2d`"
             raise bad_field("", problem)
-        reader = BoxReader(labels, request, self.box_key, place, _quads)
+        reader = BoxReader(
+            labels, request, self.box_key, lambda row: _place(frames, labels[row]), _quads
+        )
         categories = [label.category for label in reader.records]
         names, label = factorised(categories)
         if None in names or "" in names:
             reader.require(
-                [None if name == "" else name for name in categories],
-                "category",
-                "the box names no class",
+                [None if c == "" else c for c in categories], "category", "the box names no class"
             )
-        images = self._images(frames)
-        if request.fields:
-            for image, entry in zip(images, open_records(chunk)):
-                wanted = (key for key in entry if folded(key) in request.fields)
-                image.fields = {k: msgspec.json.decode(entry[k]) for k in wanted} | image.fields
+
         tags: list[Fields] = []
         tag, is_region = None, np.zeros(len(label), bool)
         if request.floor is None:
             texts, tag = factorised([bytes(label.attributes) for label in labels])
             tags = [scalar_fields({"attributes": msgspec.json.decode(text)}) for text in texts]
-            ignored = [folded(str(name)) in IGNORE_REGIONS for name in names]
             is_region = np.array([_is_crowd(fields) for fields in tags], bool)[tag]
-            is_region |= np.array(ignored, bool)[label]
+            is_region |= np.array([folded(str(n)) in IGNORE_REGIONS for n in names], bool)[label]
             names = [IGNORE_REGIONS.get(folded(str(name)), name) for name in names]
-        frame_of_box = np.repeat(np.arange(len(frames)), counts)[reader.rows]
-        classes: list[ClassKey] = [(n, None) if isinstance(n, str) else n for n in names]
-        boxes = reader.boxes(frame_of_box, label, tag if request.fields else None)
+        images = self._images(frames)
+        if request.fields:
+            _add_frame_fields(images, chunk, request.fields)
+        else:
+            tags, tag = [], None
+        frame = np.repeat(np.arange(len(frames)), [len(some) for some in per_frame])[reader.rows]
+        boxes = reader.boxes(frame, label, tag)
         return Listing(
             boxes[~is_region],
             [image.key for image in images],
-            classes,
+            [(name, None) if isinstance(name, str) else name for name in names],
             reader.total,
             reader.scored,
             boxes[is_region],
             images,
-            tags if request.fields else [],
+            tags,
             reader.rows,
         )
 
@@ -196,19 +190,19 @@ class Frames(Layout):
         for frame in frames:
             for key in _LABEL_LISTS:
                 if key in frame and (found := _read_labels(frame[key])):
-                    lists.append((frame, key, len(found), found))
+                    lists.append((frame, key, found))
                     break
         labels = [label for *_, found in lists for label in found]
         stays, changes = kept, changed
         if len(labels) > len(kept):  # lanes and the like are not boxes, and always stay
-            parsed = (label for f in _read_frames(chunk) for label in f.labels or f.objects or ())
+            parsed = (label for frame in _read_frames(chunk) for label in frame.every_label)
             is_box = np.array([label.box is not None for label in parsed])
             stays, changes = ~is_box, np.zeros(len(labels), bool)
             stays[is_box], changes[is_box] = kept, changed
         labels, flags, start = edited(labels, changes, change), stays.tobytes(), 0
-        for frame, key, count, _ in lists:
-            frame[key] = list(compress(labels[start : start + count], flags[start : start + count]))
-            start += count
+        for frame, key, found in lists:
+            own = slice(start, start + len(found))
+            frame[key], start = list(compress(labels[own], flags[own])), own.stop
         return frames
 
     def box_values(self, values: Floats) -> list[Any]:
@@ -231,7 +225,20 @@ class Frames(Layout):
         return images
 
 
-_read_labels = msgspec.json.Decoder(list[Raw] | None).decode
+def _place(frames: list[_Frame], label: _Label) -> str:
+    return next(
+        f"[{number}].{'labels' if frame.labels else 'objects'}[{at}]"
+        for number, frame in enumerate(frames)
+        for at, other in enumerate(frame.every_label)
+        if other is label
+    )
+
+
+def _add_frame_fields(images: list[Image], chunk: bytes, wanted: frozenset[str]) -> None:
+    """Fields that stand beside a frame's `attributes`, not in them."""
+    for image, entry in zip(images, open_records(chunk)):
+        own = {key: msgspec.json.decode(entry[key]) for key in entry if folded(key) in wanted}
+        image.fields = own | image.fields
 
 
 def _quads(boxes: list[_Box2d]) -> list[Quad]:

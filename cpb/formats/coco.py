@@ -190,14 +190,13 @@ def _id_of(key: ImageKey) -> Id:
 
 
 def _image(entry: _ImageEntry, fields: Fields, videos: dict[Id, Id]) -> Image:
-    video = entry.videoName or entry.video_name or None
-    if video is None:
-        video = entry.sequence if entry.video_id is None else entry.video_id
-        if entry.video_id is not None:
-            video = videos.get(plain_id(video)) or video
+    video = entry.videoName or entry.video_name
+    if not video and entry.video_id is not None:
+        video = videos.get(plain_id(entry.video_id)) or entry.video_id
+    elif not video:
+        video = entry.sequence
     name = entry.file_name or entry.im_name or entry.coco_url
-    id = entry.id if type(entry.id) is int else plain_id(entry.id)
-    key = (name, None if video is None or video == "" else str(plain_id(video)), id)
+    key = (name, None if video in (None, "") else str(plain_id(video)), plain_id(entry.id))
     return Image(key, entry.width, entry.height, fields)
 
 

@@ -16,7 +16,7 @@ def bad_field(where: str, problem: str) -> msgspec.ValidationError:
     return msgspec.ValidationError(f"{problem} - at `${where}`")
 
 
-FAULTS = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
+FAULTS = (msgspec.DecodeError, UnicodeDecodeError, RecursionError, OverflowError)
 _PLACE = re.compile(
     r"(?P<problem>.*?)(?: - at `\$(?:\[(?P<record>\d+)\])?\.?(?P<field>.*)`)?", re.S
 )
