@@ -240,6 +240,12 @@ def test_a_poor_detector_is_not_refused(cli, seed):
     assert cli.json("match", *saved(TRUTH, poor))["pairs"] < 100
 
 
+def test_a_detector_that_always_mistakes_one_class_is_not_refused(cli):
+    truth = TRUTH | {"categories": [*TRUTH["categories"], {"id": 5, "name": "bus"}]}
+    found = changed(FOUND, category_id=lambda d: 5 if d["category_id"] == 4 else d["category_id"])
+    assert cli.json("match", *saved(truth, found))["classes"]["truck"]["pairs"] == 0
+
+
 def test_spelling_out_the_default_overrules_the_diagnosis(cli):
     finished = cli("match", *saved(TRUTH, rewritten("xyxy")), "--box-format", "xywh")
     assert (finished.code, "--box-format xyxy" in finished.err) == (0, True)

@@ -7,9 +7,10 @@ from cpb.boxes import OUTWARD, SIDES, areas, clipped, contains, heights
 from cpb.conformal.adaptive import Learned
 from cpb.conformal.box_level import calibrate_pairs
 from cpb.conformal.shapes import Multiplicative
+from cpb.operations.calibrate import calibrated
 from cpb.settings import Settings
 from cpb.units import Units
-from tests.helpers import boxes, images
+from tests.helpers import boxes, dataset, images
 from tests.simulation import NAMES, draws, mean_and_error, pairs, singles, uneven
 
 BIAS = np.array([0.08, -0.05, -0.04, 0.1])
@@ -168,6 +169,20 @@ def test_by_covers_within_every_group(method, by):
     for values in shares.values():
         mean, error = mean_and_error(values)
         assert 0.9 - error <= mean < 0.95
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_clip_covers_exactly_the_part_inside_the_image(method):
+    settings, size = Settings(method=method, correction="max", clip=True), np.full((1, 2), 640.0)
+    random, shares = np.random.default_rng(0), []
+    for _ in range(100):
+        (found, true), (new, new_true) = (pairs(random, np.ones(n, int), BIAS) for n in (299, 2000))
+        data = dataset(boxes(true, found.image, found.label), found, images(299, size=(640, 640)))
+        outer = calibrated(data, settings).rule.enlarge(new, size.repeat(2000, 0)).outer
+        assert outer.max() <= 640 < new_true.max()
+        shares.append(contains(outer, clipped(new_true, size)).mean())
+    mean, error = mean_and_error(shares)
+    assert mean == pytest.approx(0.9, abs=error)
 
 
 def test_small_groups_are_pooled_and_the_pool_is_covered():

@@ -81,7 +81,13 @@ def _best_reading(sample: Sample, given: Reading) -> Reading:
     for other in sample.class_readings(best):
         if sample.far_more(sample.paired(other), sample.paired(best)):
             best = other
-    return best
+    # A detector that mistakes one class for another also gains a little from a vote.
+    voted = sample.voted_reading(best)
+    return (
+        voted
+        if sample.far_more(sample.paired(voted), sample.paired(best), least_gain=0.2)
+        else best
+    )
 
 
 def _differences(old: Reading, new: Reading, is_bdd: bool) -> Iterator[tuple[str, str]]:

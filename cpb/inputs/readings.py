@@ -72,14 +72,18 @@ class Sample:
 
     def class_readings(self, given: Reading) -> Iterator[Reading]:
         """Other meanings of class ids, the plainest first."""
-        ids = [self._table.id_of(key) for key in self._class_keys]
-        if not any(id is not None for id in ids):
+        if all(self._table.id_of(key) is None for key in self._class_keys):
             return
         for names in dict.fromkeys([given.dt_classes, (), ("coco80",), ("coco",)]):
             yield from (given._replace(dt_classes=names, class_offset=n) for n in (0, 1, -1))
+
+    def voted_reading(self, given: Reading) -> Reading:
+        """With class ids in whatever order fits the sample best."""
+        ids = [self._table.id_of(key) for key in self._class_keys]
         numbers = [id for id in ids if isinstance(id, int) and 0 <= id < _MOST_CLASS_IDS]
-        if len(numbers) == len(ids):
-            yield given._replace(dt_classes=self._names_by_vote(given, numbers), class_offset=0)
+        if len(numbers) < len(ids):
+            return given
+        return given._replace(dt_classes=self._names_by_vote(given, numbers), class_offset=0)
 
     def image_readings(self, given: Reading) -> Iterator[Reading]:
         by_id = not any(isinstance(key, tuple) for key in self._image_keys)
@@ -120,7 +124,7 @@ class Sample:
             is_clear = count >= _LEAST_VOTES and count > 0.7 * boxes[key]
             if is_clear and table.names[label] not in won.values():
                 won[ids[key]] = table.names[label]
-        now = table.names_of(range(max(ids) + 1), self._with(given))
+        now = table.names_of(range(max(ids) + 1), self._settings)
         rest = [name if name and name not in won.values() else "_" for name in now]
         return tuple(won.get(id, name) for id, name in enumerate(rest))
 
