@@ -1,7 +1,8 @@
 """Comparing and wording names and numbers."""
 
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
 
 
 def folded(name: str) -> str:
@@ -23,3 +24,9 @@ def listed(names: Iterable[object], most: int = 8) -> str:
 def percent(share: float) -> str:
     """A share that the user chose, with all its digits: 0.975 is 97.5%."""
     return f"{100 * share:.10g}%"
+
+
+def range_names(edges: Sequence[float], unit: str = "") -> list[str]:
+    """A name for each range that the edges cut the number line into."""
+    between = [f"{low:g} to {high:g}{unit}" for low, high in pairwise(edges)]
+    return [f"under {edges[0]:g}{unit}", *between, f"{edges[-1]:g}{unit} or more"]

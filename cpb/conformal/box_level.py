@@ -13,7 +13,6 @@ from cpb.errors import UnsupportedError
 from cpb.settings import Settings
 from cpb.units import Units
 
-_MOST_FIT_SHARE_WITH_GROUPS = 0.5
 _POOL_CAVEAT = (
     "Groups join the pool because the calibration data had few of them, so new data may mix them "
     "differently, and the pool's coverage can fall short."
@@ -121,8 +120,6 @@ def _fitting_rows(found: Boxes, sample: Sample, units: Units, settings: Settings
     share = adaptive_fit.fit_share(sample, settings)
     if not share:
         return None
-    if settings.by:
-        share = min(share, _MOST_FIT_SHARE_WITH_GROUPS)
     fitting = units.drawn(found.image, share, np.random.default_rng(settings.seed))[found.image]
     unit = units.of_boxes(found.image)
     if not fitting.any() or not _is_enough(unit[~fitting], settings):

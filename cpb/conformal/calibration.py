@@ -32,6 +32,11 @@ def risks(alpha: float, delta: float | None, tests: int) -> tuple[Fraction, floa
     return exact(alpha) / tests, None if delta is None else delta / tests
 
 
+def unit_noun(units: Units, settings: Settings) -> str:
+    """A level that judges whole images has no smaller unit than the image."""
+    return "image" if units.name == "box" and settings.counts_misses else units.noun
+
+
 def least_alpha(settings: Settings, works: Works) -> float | None:
     return least_that_works(lambda a: a > settings.alpha and works(replace(settings, alpha=a)))
 
@@ -45,7 +50,7 @@ def require_support(
     asked = f"alpha {settings.alpha:g}"
     asked += f" and delta {settings.delta:g}" if settings.delta else ""
     items = "image" if settings.counts_misses else "pair"
-    noun = "image" if units.name == "box" and settings.counts_misses else units.noun
+    noun = unit_noun(units, settings)
     held = counted(sample.n, items) + " with objects" * settings.counts_misses
     if noun not in (items, "box"):
         held += f" in {counted(sample.units, noun)}"

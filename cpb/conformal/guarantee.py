@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from cpb.conformal.calibration import Calibration
+from cpb.conformal.calibration import Calibration, unit_noun
 from cpb.settings import Settings
 from cpb.text import percent
 from cpb.units import Units
@@ -26,7 +26,7 @@ class Guarantee(Struct):
 def guarantee(calibration: Calibration, units: Units, settings: Settings) -> Guarantee:
     sample = calibration.samples[0]
     proven = settings.delta is not None or all(s.equal_units for s in calibration.samples)
-    noun = "image" if units.name == "box" and settings.counts_misses else units.noun
+    noun = unit_noun(units, settings)
     videos = [video for video in units.images.videos if video]
     within_videos = not units.labels and len(set(videos)) < len(videos)
     plural = "boxes" if noun == "box" else f"{noun}s"
@@ -34,7 +34,7 @@ def guarantee(calibration: Calibration, units: Units, settings: Settings) -> Gua
     if within_videos:
         assumption += ", so the claim is about more frames from these same videos, not new videos"
     return Guarantee(
-        _sentence(settings, calibration, noun),
+        _sentence(settings, calibration, noun, proven),
         assumption + ".",
         "theorem" if proven and not calibration.caveat else "approximate",
         calibration.caveat,
@@ -47,7 +47,7 @@ def guarantee(calibration: Calibration, units: Units, settings: Settings) -> Gua
     )
 
 
-def _sentence(settings: Settings, calibration: Calibration, noun: str) -> str:
+def _sentence(settings: Settings, calibration: Calibration, noun: str, proven: bool) -> str:
     share = percent(1 - settings.alpha)
     threshold = f"{calibration.score_threshold:g}"
     scopes = []
@@ -63,7 +63,7 @@ def _sentence(settings: Settings, calibration: Calibration, noun: str) -> str:
         clauses.append(f"for {percent(1 - settings.delta)} of calibration sets")
     # The theorems weigh units equally, and a new unit may be larger than any seen so far.
     is_item = noun == ("image" if settings.counts_misses else "box")
-    if not is_item and (settings.delta or all(s.equal_units for s in calibration.samples)):
+    if proven and not is_item:
         clauses.append(f"and counting each {noun} equally")
     opening = ", ".join(clauses)
     opening = opening[0].upper() + opening[1:]

@@ -83,8 +83,9 @@ class Margins(Struct, dict=True):
         """Enlarge detections.
 
         `boxes` is (n, 4): x_min, y_min, x_max, y_max in pixels. `classes` holds names, or ids as
-        in the calibration's detections file. `image_size` is (width, height), or one such row
-        for each box, and is needed only after calibrating with `clip`.
+        the calibration's truth (or its `dt_classes` or `dt_index`) has them. `image_size` is
+        (width, height), or one such row for each box, and is needed only after calibrating with
+        `clip`.
         """
         corners, score = np.array(boxes, float), np.array(scores, float)
         keys = np.asarray(classes)

@@ -1,7 +1,6 @@
 """A calibrated rule: from detections to conformal boxes."""
 
 from functools import cached_property
-from itertools import pairwise
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -24,6 +23,7 @@ from cpb.boxes import (
 from cpb.conformal.adaptive import Learned
 from cpb.conformal.shapes import Additive, Multiplicative, Powers
 from cpb.parallel import in_blocks
+from cpb.text import range_names
 
 AnyShape = Additive | Multiplicative | Learned | Powers
 
@@ -137,10 +137,7 @@ def size_band(corners: Floats, edges: tuple[float, ...]) -> Ints:
 
 
 def band_names(edges: tuple[float, ...]) -> list[str]:
-    if not edges:
-        return ["any height"]
-    between = [f"{low:g} to {high:g} px" for low, high in pairwise(edges)]
-    return [f"under {edges[0]:g} px", *between, f"{edges[-1]:g} px or more"]
+    return range_names(edges, " px") if edges else ["any height"]
 
 
 def _steps_per_unit(corners: Floats) -> Floats:

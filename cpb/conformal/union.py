@@ -69,8 +69,10 @@ class Growth:
         objects, group, slot, high = objects[todo], group[todo], slot[todo], high[todo]
         reach = self._half_width[slot] + high * self._fastest[slot] + SLACK
 
+        low = np.zeros(len(objects))
+
         def narrow(owner: Ints, box: Ints) -> _Open:
-            return self._narrowed(objects, np.zeros(len(objects)), high, owner, box)
+            return self._narrowed(objects, low, high, owner, box)
 
         parts = self._sweep.visit(group, objects[:, 0] - reach, objects[:, 2] + reach, narrow)
         bounds = _Open(*map(np.concatenate, zip(*parts)))

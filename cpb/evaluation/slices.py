@@ -1,6 +1,5 @@
 """Coverage by class, by size, by score and by any field."""
 
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +14,7 @@ from cpb.evaluation.judgement import Judgement
 from cpb.evaluation.shares import Share
 from cpb.images import field_values
 from cpb.settings import Settings
-from cpb.text import folded, listed
+from cpb.text import folded, listed, range_names
 
 _MOST_NUMBERS = 12  # a field with more distinct numbers is cut into fifths
 _NO_VALUE = "(no value)"
@@ -117,6 +116,4 @@ def _fifths(values: Floats) -> tuple[list[str], Ints]:
     if not len(values):
         return [], np.arange(0)
     edges = np.unique([float(f"{v:.4g}") for v in np.quantile(values, [0.2, 0.4, 0.6, 0.8])])
-    between = [f"{low:g} to {high:g}" for low, high in pairwise(edges)]
-    names = [f"under {edges[0]:g}", *between, f"{edges[-1]:g} or more"]
-    return names, np.searchsorted(edges, values, side="right")
+    return range_names(edges.tolist()), np.searchsorted(edges, values, side="right")

@@ -22,7 +22,6 @@ from cpb.settings import Settings
 
 @dataclass(frozen=True)
 class Index:
-    label: str
     images: list[Image]
     class_ids: dict[str, str]
 
@@ -30,7 +29,7 @@ class Index:
     def of(cls, settings: Settings) -> "Index":
         """The index that the settings name, or an empty one."""
         if not settings.dt_index:
-            return cls("", [], {})
+            return cls([], {})
         layout = open_document(Source.file(Path(settings.dt_index)), may_be_index=True).layout
         if not isinstance(layout, coco.DataSet):
             raise DataError(
@@ -38,7 +37,7 @@ class Index:
                 "that the detector was run on."
             )
         class_ids = {str(id): name for name, id in layout.categories.values()}
-        return cls(settings.dt_index, list(layout.images.values()), class_ids)
+        return cls(list(layout.images.values()), class_ids)
 
     def named(self, keys: list[ImageKey], file: str) -> list[ImageKey]:
         """The keys, with names in place of bare ids. An id that the index lacks names nothing."""
