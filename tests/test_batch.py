@@ -91,6 +91,17 @@ def test_a_batch_never_writes_among_its_inputs(cli, margin_file, output):
     )
 
 
+def test_a_batch_spares_a_margin_file_given_through_a_link(cli, margin_file):
+    archive()
+    Path("out/day0").mkdir(parents=True)
+    shutil.copy(margin_file, "out/day0/0.json")
+    Path("current.json").symlink_to("out/day0/0.json")
+    assert "overwrite" in cli.error(
+        "apply", "--margins", "current.json", "--dt", "in", "-o", "out", code=2
+    )
+    assert contents("out") == {"day0/0.json": Path(margin_file).read_bytes()}
+
+
 def test_a_pipe_answers_each_line_at_once(cli, margin_file):
     sure = [record for record in DETECTIONS if record["score"] > 0.5][:3]
     cli.json("apply", "--margins", margin_file, "--dt", save("in.json", sure), "-o", "out.json")

@@ -56,8 +56,7 @@ def apply(
         if not names or "-" in (*names, str(output)) or target.is_file():
             raise UsageError("A batch takes files, folders or globs, and -o names a folder for it.")
         jobs = plan(names, target)
-        own_names = {Path(other).name for other in others if other}
-        for job in (job for job in jobs if Path(job.name).name in own_names):
+        for job in jobs:
             files.protect(others, target / job.name)
         batch = Batch.of(enlarger, target.absolute())
         done = list(progress(batch.run(jobs, scheduler), len(jobs)))
