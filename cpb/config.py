@@ -51,8 +51,10 @@ def resolve(
         log.warning(f"{config}: {key} is not used; the margin or matches file was made {made}.")
     settings = Settings(**{**stored, **chosen})
     for key, value in list(chosen.items()):
-        reason = settings.why_meaningless(key)
-        if reason and value:
+        reason = settings.why_meaningless(key, command)
+        if key in given:
+            reason = reason or settings.why_unused(key, command)
+        if reason and value is not False:
             if key in given:
                 raise UsageError(f"{flag(key)} means nothing here: {reason}. Leave it out.")
             log.warning(f"{config}: {key} is not used: {reason}.")

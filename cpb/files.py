@@ -1,50 +1,61 @@
 """Writing files whole or not at all, and the envelope of cpb's own versioned files."""
 
+import errno
 import gzip
 import hashlib
+import io
 import os
-import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import IO, TypeVar
 
 import msgspec
 
+from cpb.drafts import draft_of
 from cpb.errors import DataError, UsageError
+from cpb.overwrites import refuse_overwrites
+from cpb.paths import PathLike as PathLike
+from cpb.paths import is_stream, named_descriptor, real_path
 
-PathLike = str | os.PathLike[str]
 Stored = TypeVar("Stored")
+
+
+class _ForwardOnly(io.FileIO):
+    """A descriptor that may have been opened to append, where going back would garble a zip."""
+
+    def seekable(self) -> bool:
+        return False
 
 
 @contextmanager
 def replacing(path: Path, durable: bool = True) -> Iterator[IO[bytes]]:
-    """A file that takes the place of `path` only once it is complete."""
+    """A file that takes the place of `path` only once it is complete.
+
+    A pipe, a device or a name such as /dev/stdout is written to directly.
+    """
     try:
-        if path.exists() and not path.is_file():  # /dev/null, a pipe: nothing to replace
-            with path.open("wb") as stream:
-                yield stream
-            return
-        target = path.resolve()
-        target.parent.mkdir(parents=True, exist_ok=True)
-        draft = target.with_name(f".{target.name[:100]}.{os.urandom(4).hex()}.part")
-        try:
-            with draft.open("xb") as stream:
-                yield stream
-                stream.flush()
-                if durable:
-                    os.fsync(stream.fileno())
-            if target.exists():
-                shutil.copymode(target, draft)
-            draft.replace(target)
-        finally:
-            draft.unlink(missing_ok=True)
+        with _open_output(path, durable) as stream:
+            yield stream
     except BrokenPipeError:
         raise
     except OSError as error:
+        cause = "it is not open for writing" if error.errno == errno.EBADF else error.strerror
         raise DataError(
-            f"Cannot write {path}: {error.strerror}. Mend that, or choose another place with -o."
+            f"Cannot write {path}: {cause}. Mend that, or choose another place with -o."
         ) from None
+
+
+def _open_output(path: Path, durable: bool) -> AbstractContextManager[IO[bytes]]:
+    if (descriptor := named_descriptor(path)) is not None:
+        # Opening the name again would empty the file that the shell opened with >>.
+        return io.BufferedWriter(_ForwardOnly(descriptor, "w", closefd=False))
+    target = real_path(path)
+    if is_stream(path) or path.is_dir() or target.is_symlink():  # the last two fail, and say why
+        return path.open("wb")
+    if not os.path.lexists(target.parent):
+        target.parent.mkdir(parents=True, exist_ok=True)
+    return draft_of(target, durable)
 
 
 def write(path: PathLike, pieces: Iterable[bytes], durable: bool = True) -> None:
@@ -54,13 +65,14 @@ def write(path: PathLike, pieces: Iterable[bytes], durable: bool = True) -> None
             with gzip.GzipFile("", "wb", 6, stream, mtime=0) as packed:
                 packed.writelines(pieces)
         else:
-            stream.writelines(pieces)
+            write_promptly(stream, pieces)
 
 
-def remove_drafts(folder: Path) -> None:
-    """Delete what killed runs left of their unfinished files."""
-    for draft in folder.rglob(".*." + "[0-9a-f]" * 8 + ".part"):
-        draft.unlink(missing_ok=True)
+def write_promptly(stream: IO[bytes], pieces: Iterable[bytes]) -> None:
+    """Pass each piece on at once: the reader of a pipe may be waiting for it."""
+    for piece in pieces:
+        stream.write(piece)
+        stream.flush()
 
 
 def digest(path: Path) -> str:
@@ -73,18 +85,19 @@ def digest(path: Path) -> str:
 
 
 def protect(inputs: Iterable[PathLike | None], output: PathLike | None) -> None:
-    """Refuse an output that is one of the inputs, or lies in a folder that is."""
-    if output is None:
-        return
-    if str(output) == "-":
+    """`protect_all` for a command with one output."""
+    protect_all(inputs, [output])
+
+
+def protect_all(inputs: Iterable[PathLike | None], outputs: Iterable[PathLike | None]) -> None:
+    """Refuse outputs that would overwrite an input or each other, or that lie in an input folder.
+
+    For the commands that do not take "-" for standard output. None is skipped.
+    """
+    outputs = list(outputs)
+    if "-" in map(str, outputs):
         raise UsageError("Only `cpb apply` writes to standard output. Name a file with -o.")
-    target = Path(output).resolve()
-    for source in (Path(name) for name in inputs if name is not None):
-        same = target.exists() and source.exists() and target.samefile(source)
-        if same or target.is_relative_to(source.resolve()):
-            raise UsageError(
-                f"The output {output} would overwrite the input {source}. Choose another with -o."
-            )
+    refuse_overwrites(inputs, outputs)
 
 
 class _Header(msgspec.Struct):

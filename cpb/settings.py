@@ -1,7 +1,7 @@
 """The one settings type behind the flags, the YAML, the margin file and the Python API."""
 
 import math
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 from msgspec import Meta, Struct, field
 
@@ -98,14 +98,36 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     def only(self, keys: tuple[str, ...]) -> dict[str, Any]:
         return {key: getattr(self, key) for key in keys}
 
-    def why_meaningless(self, key: str) -> str | None:
+    def why_meaningless(self, key: str, command: str = "calibrate") -> str | None:
         """Why setting `key` would change nothing beside the other settings, if that is so."""
+        methods = (self.methods or get_args(Method)) if command == "compare" else (self.method,)
         if key in ("correction", "inner") and self.level != "box":
             return f"it is for level box, and the level is {self.level}"
-        if key == "correction" and self.method == "adaptive":
+        if key == "correction" and set(methods) == {"adaptive"}:
             return "it is for --method additive or multiplicative, and the method is adaptive"
         if key == "by" and self.counts_misses:
             return f"it is for levels coordinate and box, and the level is {self.level}"
+        return None
+
+    def why_unused(self, key: str, command: str) -> str | None:
+        """Why `key`, which tunes an optional feature, has nothing to tune in this command.
+
+        That is a mistake in a flag, but not in a config file, which serves other commands too.
+        """
+        if key.startswith("position_") and "position" not in self.confidence:
+            return "it is for --confidence position, which is not given"
+        if key == "laece_bins" and "localisation" not in self.confidence:
+            return "it is for --confidence localisation, which is not given"
+        if command == "compare" and key == "beta" and not self.counts_misses:
+            return f"it is for levels image and recall, and the level is {self.level}"
+        if command != "calibrate":
+            return None
+        if key == "beta" and self.level != "image":
+            return f"it is for level image, and the level is {self.level}"
+        if key == "size_bands" and self.by != "size":
+            return "it is for --by size, or for the tables of `cpb evaluate`"
+        if key in OUTCOMES and self.scores is None:
+            return "it is for --scores, or for the metrics of `cpb evaluate`"
         return None
 
 

@@ -7,7 +7,7 @@ import click
 from msgspec.structs import asdict
 
 from cpb.cli import options
-from cpb.cli.output import log, note_left_out, show
+from cpb.cli.output import log, note_left_out, refuse_clashing_outputs, show
 from cpb.errors import UsageError
 from cpb.text import counted
 
@@ -48,8 +48,7 @@ def apply(
     if output is None and dt != ("-",):
         raise UsageError("Say where to write with -o: a file, a folder, or - for stdout.")
     output = output or "-"
-    if as_json and output == "-":
-        raise UsageError("--json and the detections cannot both go to stdout. Name a file with -o.")
+    refuse_clashing_outputs({"as_json": as_json, "output": output})
     names = [*dt, *more]
     result = apply(margins, names, output, progress=_progress, **settings)
     note_left_out(result.left_out)

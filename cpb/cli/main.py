@@ -77,8 +77,19 @@ def run(arguments: list[str]) -> int:
     log.error(f"Error: {message}")
     if "--json" in arguments:
         with suppress(OSError):
-            print_json({"error": message.encode(errors="backslashreplace").decode()})
+            print_json({"error": message})
     return code
+
+
+def _fill_closed_streams() -> None:
+    """Keep a file that is opened later from becoming stdin, stdout or stderr by its number."""
+    # Each takes the lowest free number. Opened the wrong way round, it still fails when used.
+    if sys.stdin is None:
+        os.open(os.devnull, os.O_WRONLY)
+    if sys.stdout is None:
+        os.open(os.devnull, os.O_RDONLY)
+    if sys.stderr is None:  # `print` would send messages to stdout instead
+        sys.stderr = os.fdopen(os.open(os.devnull, os.O_WRONLY), "w", errors="ignore")
 
 
 def main() -> None:
@@ -86,12 +97,14 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Parsing makes millions of objects and no cycles, which the collector would scan in vain.
     gc.set_threshold(1_000_000, 50, 50)
+    _fill_closed_streams()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that drafts are removed
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     code = run(sys.argv[1:])
     try:
-        sys.stdout.flush()
+        if sys.stdout is not None:
+            sys.stdout.flush()
     except OSError:  # nobody is reading any more; keep Python from complaining at exit
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     gc.freeze()  # spares the last collection, which takes a tenth of a small run

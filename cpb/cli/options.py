@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from cpb.cli.help import HELP
+from cpb.cli.output import refuse_clashing_outputs
 from cpb.errors import UsageError
 from cpb.settings import COMMAND_KEYS, Settings, flag
 
@@ -19,9 +20,15 @@ _LISTS = ("classes", "dt_classes", "size_bands", "confidence", "slice", "alphas"
 _ALIASES = {"alphas": ["--alpha"], "methods": ["--method"]}
 
 
+class _Command(click.Command):
+    def invoke(self, context: click.Context) -> Any:
+        refuse_clashing_outputs(context.params)
+        return super().invoke(context)
+
+
 def command(function: Callable[..., None]) -> click.Command:
     """A command with a flag for each of its settings, which reach it as they were typed."""
-    made = click.command(no_args_is_help=False)(function)
+    made = click.command(cls=_Command, no_args_is_help=False)(function)
     made.params += [
         click.Option(["--config"], metavar="FILE", help="Settings in YAML. A flag beats the file."),
         click.Option(["--json", "as_json"], is_flag=True, help="Print one JSON object."),
@@ -34,6 +41,8 @@ def path(*names: str, help: str, metavar: str = "PATH", required: bool = False) 
     def only_one(_: click.Context, option: click.Parameter, given: tuple[str, ...]) -> str | None:
         if len(given) > 1:  # the last one would win, and the others be silently dropped
             raise UsageError(f"{option.opts[0]} is given twice. For several files, name a folder.")
+        if given == ("",):  # as from an unset shell variable; it would mean the current folder
+            raise UsageError(f"{option.opts[0]} is empty. Give it a path.")
         return given[0] if given else None
 
     return click.option(

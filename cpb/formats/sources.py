@@ -5,7 +5,6 @@ import gzip
 import io
 import json
 import mmap
-import os
 import sys
 import zlib
 from collections.abc import Callable, Iterable, Iterator
@@ -14,9 +13,13 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import chain
 from pathlib import Path, PurePath
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from cpb.errors import DataError, UsageError
+from cpb.paths import is_stream, walk
+
+if TYPE_CHECKING:
+    from zipfile import ZipFile, ZipInfo
 
 Text = bytes | mmap.mmap
 
@@ -35,7 +38,12 @@ class Source:
     name: str  # its path within the folder or zip; empty for a file on its own
     open: Callable[[], Any]
     size: int
-    in_zip: bool = False
+    zip_checksum: int | None = None  # the CRC-32 of a member of a zip
+    zip_name: str = ""  # for a member of a zip that lies in a folder: the zip's path within it
+
+    @property
+    def in_zip(self) -> bool:
+        return self.zip_checksum is not None
 
     @staticmethod
     def file(path: Path, name: str = "") -> "Source":
@@ -46,11 +54,20 @@ class Source:
         """The content as UTF-8. Large content is mapped from disk, not held in memory."""
         with _reading(self.label), self.open() as stream:
             if stream.peek(2)[:2] == b"\x1f\x8b" and not self.in_zip:
-                return _gathered(self._limited(_utf8_blocks(gzip.GzipFile(fileobj=stream))))
+                return self._gathered(self._limited(_utf8_blocks(gzip.GzipFile(fileobj=stream))))
             plain = not self.in_zip and json.detect_encoding(stream.peek(4)[:4]) == "utf-8"
             if plain and self.size > _BLOCK:
                 return mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
-            return _gathered(_utf8_blocks(stream))
+            return self._gathered(_utf8_blocks(stream))
+
+    def _gathered(self, blocks: Iterator[bytes]) -> Text:
+        held, size = [], 0
+        for block in blocks:
+            held.append(block)
+            size += len(block)
+            if size > _BLOCK:
+                return _spooled(self.label, chain(held, blocks))
+        return b"".join(held)
 
     def _limited(self, blocks: Iterable[bytes]) -> Iterator[bytes]:
         total = 0
@@ -65,7 +82,7 @@ def sources(path: Path) -> list[Source]:
     if str(path) == "-":
         raise UsageError("Only `cpb apply` takes - for standard input. Name a file, or /dev/stdin.")
     if path.is_dir():
-        found = [Source.file(path / name, name) for name in json_files(path)]
+        found = _folder_members(path)
     elif is_zip(path):
         found = _zip_members(path)
     else:
@@ -75,23 +92,49 @@ def sources(path: Path) -> list[Source]:
     return found
 
 
-def json_files(folder: Path, with_zips: bool = False) -> list[str]:
-    """The names of the JSON files below `folder`. Links are followed, to each folder once."""
-    names, seen = [], set()
+def json_files(folder: Path) -> list[str]:
+    """The names of the JSON files and zips below `folder`."""
     with _reading(str(folder)):
-        for parent, folders, files in os.walk(folder, onerror=_raise, followlinks=True):
-            if (real := Path(parent).resolve()) in seen:
-                folders.clear()
-                continue
-            seen.add(real)
-            folders[:] = sorted(name for name in folders if not name.startswith("."))
-            here = Path(parent).relative_to(folder)
-            names += [here / name for name in files]
-    return sorted(name.as_posix() for name in names if _is_json(name, with_zips))
+        listed = [(parent.relative_to(folder), names) for parent, names in walk(folder)]
+    paths = (parent / name for parent, names in listed for name in names)
+    return sorted(path.as_posix() for path in paths if _has_suffix(path, (*_SUFFIXES, ".zip")))
 
 
-def _raise(error: OSError) -> None:
-    raise error
+def refuse_stream(path: Path) -> None:
+    """Among many files, a pipe that nobody writes to would be waited on for ever."""
+    if is_stream(path):
+        raise DataError(f"{path} is a pipe or a device, not a file. Move it out of the folder.")
+
+
+def _folder_members(folder: Path) -> list[Source]:
+    found = []
+    for name in json_files(folder):
+        path = folder / name
+        if name.lower().endswith(".zip") and is_zip(path):
+            found += _zip_members(path, name)
+        else:
+            found.append(Source.file(path, name))
+            if not found[-1].size:
+                refuse_stream(path)
+    return _without_unpacked_members(found)
+
+
+def _without_unpacked_members(found: list[Source]) -> list[Source]:
+    """A zip often stays beside the files that were unpacked from it. Those are read only once."""
+    members = [source for source in found if source.in_zip]
+    if not members:
+        return found
+
+    def name_and_size(source: Source) -> tuple[str, int]:
+        return PurePath(source.name).name, source.size
+
+    packed = set(map(name_and_size, members))
+    unpacked = {
+        (name_and_size(source), zlib.crc32(source.text()))
+        for source in found
+        if not source.in_zip and name_and_size(source) in packed
+    }
+    return [one for one in found if (name_and_size(one), one.zip_checksum) not in unpacked]
 
 
 def is_zip(path: Path) -> bool:
@@ -111,6 +154,8 @@ def _utf8_blocks(stream: Any) -> Iterator[bytes]:
 
 
 def standard_input() -> Iterator[bytes]:
+    if sys.stdin is None:
+        raise DataError("Standard input is closed. Pipe the detections in, or name a file.")
     with _reading("standard input"):
         yield from _utf8_blocks(sys.stdin.buffer)
 
@@ -121,27 +166,53 @@ def release(text: Text) -> None:
         text.madvise(mmap.MADV_DONTNEED)
 
 
-def _is_json(name: PurePath, with_zips: bool = False) -> bool:
+def _has_suffix(name: PurePath, suffixes: tuple[str, ...]) -> bool:
+    """Also true of a gzipped file of that kind, and never of a hidden one."""
     hidden = any(part.startswith((".", "__MACOSX")) and part != ".." for part in name.parts)
-    return not hidden and name.name.lower().removesuffix(".gz").endswith(
-        (*_SUFFIXES, *[".zip"] * with_zips)
-    )
+    return not hidden and name.name.lower().removesuffix(".gz").endswith(suffixes)
 
 
-def _zip_members(path: Path) -> list[Source]:
-    import zipfile
+def _zip_members(path: Path, zip_name: str = "") -> list[Source]:
+    from zipfile import BadZipFile, ZipFile
 
     try:
+        with ZipFile(path) as listing:
+            _refuse_inner_zips(path, listing)
+            members = _entries(listing, _SUFFIXES)
+        if not members:  # such as a large zip of pictures
+            return []
         # In memory, because forked readers would share a file's position.
-        archive = zipfile.ZipFile(io.BytesIO(path.read_bytes()))
-    except (zipfile.BadZipFile, ValueError, NotImplementedError) as error:
+        archive = ZipFile(io.BytesIO(path.read_bytes()))
+    except (BadZipFile, ValueError, NotImplementedError, OSError) as error:
         raise DataError(f"{path} is a damaged or truncated zip ({error}). Copy it again.") from None
-    members = [m for m in archive.infolist() if _is_json(PurePath(m.filename)) and not m.is_dir()]
     _check_expansion(str(path), path.stat().st_size, sum(m.file_size for m in members))
     return [
-        Source(f"{path}/{m.filename}", m.filename, partial(archive.open, m), m.file_size, True)
+        Source(
+            *(f"{path}/{m.filename}", m.filename, partial(archive.open, m), m.file_size),
+            zip_checksum=m.CRC,
+            zip_name=zip_name,
+        )
         for m in sorted(members, key=lambda member: member.filename)
     ]
+
+
+def _entries(archive: "ZipFile", suffixes: tuple[str, ...]) -> list["ZipInfo"]:
+    files = (entry for entry in archive.infolist() if not entry.is_dir())
+    return [entry for entry in files if _has_suffix(PurePath(entry.filename), suffixes)]
+
+
+def _refuse_inner_zips(path: Path, archive: "ZipFile") -> None:
+    """Skipping a zip of JSON files inside a zip would lose their boxes without a word."""
+    from zipfile import ZipFile
+
+    for entry in _entries(archive, (".zip",)):
+        label = f"{path}/{entry.filename}"
+        _check_expansion(label, entry.compress_size, entry.file_size)
+        with _reading(label), archive.open(entry) as stream, ZipFile(stream) as inner:
+            if _entries(inner, _SUFFIXES):
+                raise DataError(
+                    f"{label} is a zip inside a zip. Unpack {path} and give the folder."
+                )
 
 
 def _check_expansion(label: str, packed: int, unpacked: int) -> None:
@@ -152,19 +223,24 @@ def _check_expansion(label: str, packed: int, unpacked: int) -> None:
         )
 
 
-def _gathered(blocks: Iterator[bytes]) -> Text:
-    held, size = [], 0
-    for block in blocks:
-        held.append(block)
-        size += len(block)
-        if size > _BLOCK:
-            import tempfile
+def _spooled(label: str, blocks: Iterator[bytes]) -> mmap.mmap:
+    """`blocks`, mapped from a temporary file."""
+    import tempfile
 
-            with tempfile.TemporaryFile() as spool:
-                spool.writelines(chain(held, blocks))
-                spool.flush()
-                return mmap.mmap(spool.fileno(), 0, access=mmap.ACCESS_READ)
-    return b"".join(held)
+    def read_blocks() -> Iterator[bytes]:
+        with _reading(label):  # so that a fault of the input is not blamed on the folder
+            yield from blocks
+
+    try:
+        with tempfile.TemporaryFile() as spool:
+            spool.writelines(read_blocks())
+            spool.flush()
+            return mmap.mmap(spool.fileno(), 0, access=mmap.ACCESS_READ)
+    except OSError as error:
+        raise DataError(
+            f"Cannot unpack {label} into the temporary folder: {error.strerror}. Free some space "
+            f"in {tempfile.tempdir or 'it'}, or set TMPDIR to another folder."
+        ) from None
 
 
 @contextmanager

@@ -1,8 +1,9 @@
 """Writing a changed copy of a file, in the layout that it came in."""
 
 from collections.abc import Callable, Iterable, Iterator
+from itertools import groupby
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -11,9 +12,14 @@ from cpb.errors import UsageError
 from cpb.formats.document import Document
 from cpb.formats.sources import Source, is_zip, sources
 
-_Member = tuple[str, Iterable[bytes]]
 _encoder = msgspec.json.Encoder()
 _ZIP_DATE = (1980, 1, 1, 0, 0, 0)  # equal inputs give equal bytes
+
+
+class _Rewritten(NamedTuple):
+    zip_name: str  # as in `Source`
+    name: str
+    pieces: Iterable[bytes]
 
 
 def encoded(records: list[Any], as_lines: bool) -> bytes:
@@ -43,32 +49,43 @@ def assembled(
 
 
 def mirror(source: Path, output: Path, rewrite: Callable[[Source], Iterable[bytes] | None]) -> None:
-    """Rewrite a file or a zip, or each file of a folder. `None` leaves a member out."""
-    members = ((member.name, rewrite(member)) for member in sources(source))
-    kept = _at_least_one((name, pieces) for name, pieces in members if pieces is not None)
-    if not is_zip(source):
-        if output.suffix.lower() == ".zip":
-            raise UsageError(f"{source} is not a zip, so neither is the output. Name it .json.")
-        for name, pieces in kept:
-            files.write(output / name, pieces)
+    """Rewrite a file or a zip, or each file and zip of a folder. `None` leaves a member out."""
+    members = _rewritten(sources(source), rewrite)
+    if is_zip(source):
+        _write_zip(output, members)
         return
+    if output.suffix.lower() == ".zip":
+        raise UsageError(f"{source} is not a zip, so neither is the output. Name it .json.")
+    for zip_name, group in groupby(members, key=lambda member: member.zip_name):
+        if zip_name:
+            _write_zip(output / zip_name, group)
+        else:
+            for member in group:
+                files.write(output / member.name, member.pieces)
+
+
+def _rewritten(
+    members: list[Source], rewrite: Callable[[Source], Iterable[bytes] | None]
+) -> Iterator[_Rewritten]:
+    """There is always at least one: a folder or zip without files could not be read again."""
+    is_empty = True
+    for member in members:
+        if (pieces := rewrite(member)) is not None:
+            is_empty = False
+            yield _Rewritten(member.zip_name, member.name, pieces)
+    if is_empty:
+        yield _Rewritten("", "empty.json", [b"[]\n"])
+
+
+def _write_zip(output: Path, members: Iterable[_Rewritten]) -> None:
     import zipfile
 
     with files.replacing(output) as stream, zipfile.ZipFile(stream, "w") as archive:
-        for name, pieces in kept:
-            entry = zipfile.ZipInfo(name, _ZIP_DATE)
+        for member in members:
+            entry = zipfile.ZipInfo(member.name, _ZIP_DATE)
             entry.compress_type = zipfile.ZIP_DEFLATED
             with archive.open(entry, "w", force_zip64=True) as packed:
-                packed.writelines(pieces)
-
-
-def _at_least_one(members: Iterable[_Member]) -> Iterator[_Member]:
-    """A folder or zip without files could not be read again."""
-    member = None
-    for member in members:
-        yield member
-    if member is None:
-        yield "empty.json", [b"[]\n"]
+                packed.writelines(member.pieces)
 
 
 def _array(chunks: Iterable[bytes]) -> Iterator[bytes]:

@@ -9,13 +9,15 @@ from msgspec import Struct
 
 from cpb import files
 from cpb.conformal.margins import Margins
-from cpb.errors import UsageError
+from cpb.errors import DataError, UsageError
 from cpb.files import PathLike
 from cpb.formats.sources import Source, is_zip, standard_input
 from cpb.inputs.index import Index
 from cpb.operations.stored import with_margins
-from cpb.shipping.batch import Batch, Done, is_pattern, plan
+from cpb.overwrites import refuse_overwrites
+from cpb.shipping.batch import Batch, Done
 from cpb.shipping.enlarger import Enlarger
+from cpb.shipping.planning import is_pattern, plan
 from cpb.text import listed
 
 log = logging.getLogger("cpb")
@@ -53,15 +55,11 @@ def apply(
     enlarger, target = Enlarger(loaded, settings, Index.of(settings)), Path(output)
     into_folder = target.is_dir() or str(output).endswith("/") or scheduler is not None
     if len(names) != 1 or is_pattern(names[0]) or Path(names[0]).is_dir() or into_folder:
-        if not names or "-" in (*names, str(output)) or target.is_file():
-            raise UsageError("A batch takes files, folders or globs, and -o names a folder for it.")
-        jobs = plan(names, target)
-        for job in jobs:
-            files.protect(others, target / job.name)
+        jobs = plan(names, target, others)
         batch = Batch.of(enlarger, target.absolute())
         done = list(progress(batch.run(jobs, scheduler), len(jobs)))
     else:
-        files.protect([*others, *names], None if str(output) == "-" else output)
+        refuse_overwrites([*others, *names], [output])
         done = [Done(Path(names[0]), _one_file(enlarger, names[0], str(output)))]
     tally = sum((one.tally for one in done), Counter[str]())
     enlarged, unsure = tally.pop("enlarged", 0), tally.pop("without_own_guarantee", 0)
@@ -98,8 +96,8 @@ def _one_file(enlarger: Enlarger, name: str, output: str) -> Counter[str]:
         pieces = enlarger.pieces(Source.file(Path(name)), tally)
     if output != "-":
         files.write(output, pieces)
-        return tally
-    for piece in pieces:
-        sys.stdout.buffer.write(piece)
-        sys.stdout.buffer.flush()
+    elif sys.stdout is None:
+        raise DataError("Standard output is closed. Name a file with -o.")
+    else:
+        files.write_promptly(sys.stdout.buffer, pieces)
     return tally

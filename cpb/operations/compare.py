@@ -13,8 +13,7 @@ def compare(
     gt: PathLike, dt: PathLike, *, config: PathLike | None = None, **options: Any
 ) -> Comparison:
     """Try methods and alphas on repeated splits of one labelled set."""
-    # A correction means something as long as one of the methods is a fixed one.
-    settings, given = resolve("compare", options, config, stored={"method": "additive"})
+    settings, given = resolve("compare", options, config)
     corrections = (settings.correction,) if "correction" in given else get_args(Correction)
     data = load(gt, dt, settings, settings.threshold)
     units = Units.of(data.images, settings.unit)

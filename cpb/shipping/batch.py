@@ -1,29 +1,27 @@
 """Many files, mirrored into a folder. A rerun does only what is missing or out of date."""
 
-import glob
 import hashlib
 import os
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
 
-from cpb import __version__, files
-from cpb.errors import CpbError, DataError, UsageError
-from cpb.formats.sources import json_files
+import cpb
+from cpb import files
+from cpb.drafts import remove_abandoned_drafts
+from cpb.errors import CpbError
+from cpb.formats.sources import refuse_stream
 from cpb.parallel import in_processes
 from cpb.shipping.enlarger import Enlarger
+from cpb.shipping.planning import Job
 
 STAMPS = ".cpb-done"
 _MOST_JOBS_PER_TASK = 16
-
-
-class Job(NamedTuple):
-    source: Path
-    name: str  # its path within the output folder
 
 
 class Done(NamedTuple):
@@ -54,12 +52,13 @@ class Batch:
     def of(cls, enlarger: Enlarger, folder: Path) -> "Batch":
         settings = msgspec.structs.replace(enlarger.settings, dt_index=None)
         index = enlarger.index
-        parts = (__version__, enlarger.margins, settings, index.images, index.class_ids)
+        parts = (installed_build(), enlarger.margins, settings, index.images, index.class_ids)
         return cls(enlarger, folder, hashlib.sha256(msgspec.json.encode(parts)).hexdigest())
 
     def __call__(self, job: Job) -> Done:
-        output, stamp_path = self.folder / job.name, self.folder / STAMPS / f"{job.name}.stamp"
+        output, stamp_path = self.folder / job.name, self._stamp_path(job)
         try:
+            refuse_stream(job.source)
             source, stamp = files.digest(job.source), _read_stamp(stamp_path)
             same_inputs = stamp and (stamp.recipe, stamp.source) == (self.recipe, source)
             if stamp and same_inputs and output.is_file() and files.digest(output) == stamp.output:
@@ -82,43 +81,20 @@ class Batch:
             from cpb.shipping.cluster import on_cluster
 
             yield from on_cluster(self, jobs, scheduler)
-        files.remove_drafts(self.folder)
+        remove_abandoned_drafts(self.folder)
+
+    def _stamp_path(self, job: Job) -> Path:
+        # The file's own name may leave no room for a suffix.
+        name = hashlib.sha256(os.fsencode(job.name)).hexdigest()[:32]
+        return (self.folder / STAMPS / job.name).with_name(f"{name}.stamp")
 
 
-def is_pattern(name: str) -> bool:
-    return any(sign in name for sign in "*?[") and not Path(name).exists()
-
-
-def plan(names: Sequence[str], folder: Path) -> list[Job]:
-    """The files that paths, folders and globs name, placed as they are below what they share."""
-    roots, found = [], []
-    for name in names:
-        path = Path(os.path.abspath(name))  # noqa: PTH100 (links keep their own names)
-        if is_pattern(name):
-            roots.append(next(parent for parent in path.parents if parent.is_dir()))
-            pattern = os.path.join(glob.escape(str(roots[-1])), path.relative_to(roots[-1]))  # noqa: PTH118
-            hits = [Path(hit) for hit in sorted(glob.glob(pattern, recursive=True))]  # noqa: PTH207
-        else:
-            roots.append(path if path.is_dir() else path.parent)
-            hits = [path]
-        inside = [
-            [hit / n for n in json_files(hit, with_zips=True)] if hit.is_dir() else [hit]
-            for hit in hits
-        ]
-        if not any(inside):
-            raise DataError(f"{name} matches no .json or .jsonl file. Check the path.")
-        files.protect([hit for hit in hits if hit.is_dir()], folder)
-        found += [source for sources in inside for source in sources]
-    root = Path(os.path.commonpath(roots))
-    jobs = [Job(source, source.relative_to(root).as_posix()) for source in dict.fromkeys(found)]
-    resolved = {job.source.resolve() for job in jobs}
-    for job in jobs:
-        if (folder / job.name).resolve() in resolved:
-            raise UsageError(
-                f"The output folder {folder} would overwrite the input {folder / job.name}. "
-                "Choose a folder outside the inputs with -o."
-            )
-    return jobs
+@cache
+def installed_build() -> str:
+    """cpb's version with a hash of its code, which tells apart two checkouts of one version."""
+    modules = Path(cpb.__file__).parent.rglob("*.py")
+    code = b"".join(sorted(module.read_bytes().replace(b"\r\n", b"\n") for module in modules))
+    return f"{cpb.__version__} (build {hashlib.sha256(code).hexdigest()[:12]})"
 
 
 def _read_stamp(path: Path) -> _Stamp | None:
