@@ -35,6 +35,10 @@ class Boxes:
     excused: Mask | None = None
     # Index into a list of the distinct sets of annotation fields.
     tag: Ints | None = None
+    # How the file gives the box; NaN is like 0. Degrees about its centre, which `corners` takes in
+    # once it holds corners; and 1 if it has only a polygon or mask.
+    rotation: Floats | None = None
+    from_outline: Floats | None = None
 
     def __len__(self) -> int:
         return len(self.image)
@@ -87,6 +91,16 @@ def extents(corners: Floats) -> Floats:
 
 def is_empty(corners: Floats) -> Mask:
     return (corners[:, 2] <= corners[:, 0]) | (corners[:, 3] <= corners[:, 1])
+
+
+def turned_extents(corners: Floats, degrees: Floats) -> Floats:
+    """The upright box around each box that is turned about its centre. An empty box stays empty."""
+    angle = np.radians(np.where(is_empty(corners), 0, np.nan_to_num(degrees)))
+    cosine, sine = np.abs(np.cos(angle)).round(15), np.abs(np.sin(angle)).round(15)
+    width, height = widths(corners), heights(corners)
+    growth = np.c_[width * (cosine - 1) + height * sine, height * (cosine - 1) + width * sine]
+    extent: Floats = corners + np.tile(growth / 2, 2) * OUTWARD
+    return extent
 
 
 def intersections(a: Floats, b: Floats) -> Floats:

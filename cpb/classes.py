@@ -11,10 +11,10 @@ from msgspec.structs import replace
 
 from cpb.boxes import Ints
 from cpb.errors import DataError, UsageError
-from cpb.formats.listing import ClassKey, Id, plain_id
+from cpb.formats.listing import ClassKey, Id, class_name, plain_id
 from cpb.settings import Settings
 from cpb.text import folded, listed
-from cpb.vocabulary import BDD_RENAMES, BDD_SYNONYMS, detector_classes
+from cpb.vocabulary import BDD_RENAMES, BDD_SYNONYMS, detector_classes, plain_name
 
 log = logging.getLogger("cpb")
 
@@ -25,14 +25,14 @@ _OTHER_NAME = BDD_SYNONYMS | {new: old for old, new in BDD_SYNONYMS.items()}
 
 def _plainest(name: str) -> tuple[bool, str]:
     """Sorts first the spelling that a class should be shown in."""
-    return name != folded(name), name
+    return name != plain_name(name), name
 
 
 class ClassTable(Struct, dict=True):
     names: list[str]  # the classes that take part, after --merge and --classes
     labels: dict[str, int]  # each name that a file may use: its index in `names`, or UNSELECTED
     ids: dict[str, str]  # the name of each class id
-    bdd: bool = False
+    bdd: bool = False  # whether the truth is BDD100K, whose renames then apply
 
     def __post_init__(self) -> None:
         if not all(UNSELECTED <= label < len(self.names) for label in self.labels.values()):
@@ -41,14 +41,18 @@ class ClassTable(Struct, dict=True):
     @classmethod
     def of_truth(cls, keys: Iterable[ClassKey], bdd: bool) -> "ClassTable":
         """Every class of a truth file, in the order of their names."""
-        named = [key if isinstance(key, tuple) else (str(plain_id(key)), key) for key in keys]
+        named = [key if isinstance(key, tuple) else (class_name(key), key) for key in keys]
+        # A table of ids says which classes there are. Without one, names are typed on each box.
+        in_table = {name for name, id in named if id is not None}
         spelling: dict[str, str] = {}
 
         def class_of(name: str) -> str:
-            if not bdd:
+            if name in in_table:
                 return name
-            plain = BDD_RENAMES.get(folded(name), folded(name))
-            return spelling.setdefault(plain, plain if plain != folded(name) else name.strip())
+            plain = plain_name(name)
+            if bdd and plain in BDD_RENAMES:
+                return spelling.setdefault(BDD_RENAMES[plain], BDD_RENAMES[plain])
+            return spelling.setdefault(plain, name.strip())
 
         classes = {
             name: class_of(name) for name in sorted({name for name, _ in named}, key=_plainest)
@@ -77,7 +81,7 @@ class ClassTable(Struct, dict=True):
         """This truth's classes under the labels of a margin file, with new classes at the end."""
         names, moved = list(known.names), []
         for name in self.names:
-            label = known.label_of(name, self.bdd)
+            label = known.label_of(name, self.bdd or not self.ids)
             if label == UNLISTED and not selective:
                 label = len(names)
                 names.append(name)
@@ -88,11 +92,14 @@ class ClassTable(Struct, dict=True):
         return ClassTable(names, labels, self.ids, self.bdd)
 
     def label_of(self, name: str, bdd: bool = False) -> int:
-        """The label of a name in a file. `bdd` says that the file is BDD100K's."""
+        """The label of a name in a file. `bdd` says that the file has BDD100K's layout."""
         if name in self.labels:
             return self.labels[name]
-        plain = folded(name)
-        renamed = (BDD_RENAMES.get(plain), _OTHER_NAME.get(plain)) if bdd or self.bdd else ()
+        plain = plain_name(name)
+        # A synonym is the same class anywhere, but only in BDD100K is a van a car.
+        renamed = [_OTHER_NAME.get(plain)] if bdd or self.bdd else []
+        if self.bdd:
+            renamed.insert(0, BDD_RENAMES.get(plain))
         return next((self._folded[n] for n in (plain, *renamed) if n in self._folded), UNLISTED)
 
     def id_of(self, key: ClassKey) -> Id:
@@ -126,8 +133,7 @@ class ClassTable(Struct, dict=True):
         return np.array([UNLISTED if n is None else self.label_of(n, bdd) for n in names], np.int64)
 
     def truth_labels(self, keys: Sequence[ClassKey]) -> Ints:
-        names = (key[0] if isinstance(key, tuple) else str(plain_id(key)) for key in keys)
-        return np.array([self.labels[name] for name in names], np.int64)
+        return np.array([self.labels[class_name(key)] for key in keys], np.int64)
 
     def check_ids_have_names(self, keys: Sequence[ClassKey], settings: Settings, file: str) -> None:
         if not self.ids and not settings.dt_classes and None in self.names_of(keys, settings):
@@ -142,14 +148,16 @@ class ClassTable(Struct, dict=True):
         """Names in any letter case, except where the case tells two classes apart."""
         labels: dict[str, int] = {}
         for name, label in self.labels.items():
-            if labels.setdefault(folded(name), label) != label:
-                labels[folded(name)] = UNLISTED
+            if labels.setdefault(plain_name(name), label) != label:
+                labels[plain_name(name)] = UNLISTED
         return labels
 
     def _label_of_word(self, word: str) -> int:
         """The label of what a user typed: a name or an id."""
         labels = (
-            self.labels.get(o, self._folded.get(folded(o))) for o in (word, self.ids.get(word)) if o
+            self.labels.get(o, self._folded.get(plain_name(o)))
+            for o in (word, self.ids.get(word))
+            if o
         )
         return next((label for label in labels if label is not None), UNLISTED)
 

@@ -8,10 +8,12 @@ import numpy as np
 
 from cpb.boxes import Floats, Ints
 from cpb.errors import DataError
-from cpb.formats.listing import Fields, Id, plain_id, scalar_fields
+from cpb.formats.listing import Fields, Id, is_frame_id, plain_id, scalar_fields
 from cpb.text import counted, folded
 
-_EXTENSION = re.compile(r"\.(jpe?g|png|bmp|tiff?|webp|gif|p[pgn]m|jp2|heic|avif|dng|dcm|exr|npy)$")
+_EXTENSION = re.compile(
+    r"\.(jpe?g|jfif|mpo|png|bmp|tiff?|webp|gif|p[bfgnp]m|jp2|jpeg2000|jxl|hei[cf]|avif|dng|dcm|exr|npy)$"
+)
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,8 @@ class Images:
     @cached_property
     def ranks(self) -> Ints:
         """Each image's place in an order that does not depend on the order in the file."""
-        keys = list(zip(self.stems, (video or "" for video in self.videos), self.names))
+        frames = (id if is_frame_id(id) else "" for id in self.ids)
+        keys = list(zip(self.stems, (video or "" for video in self.videos), self.names, frames))
         return np.argsort(sorted(range(len(keys)), key=keys.__getitem__))
 
     @property
@@ -58,6 +61,8 @@ class Images:
     def title(self, image: int) -> str:
         """A name that tells the image from those of other videos."""
         name, video = self.names[image], self.videos[image]
+        if is_frame_id(self.ids[image]) and self.names.count(name) > 1:
+            name = f"{name} ({self.ids[image]})"
         return f"{video}/{name}" if video and video not in name and "/" not in name else name
 
 

@@ -1,5 +1,19 @@
 """The class names that COCO and BDD100K define."""
 
+from cpb.text import folded
+
+BDD_TRACKED_CLASSES = (
+    "pedestrian",
+    "rider",
+    "car",
+    "truck",
+    "bus",
+    "train",
+    "motorcycle",
+    "bicycle",
+)
+BDD_CLASSES = (*BDD_TRACKED_CLASSES, "traffic light", "traffic sign")
+BDD_REGIONS = {"other person": "pedestrian", "other vehicle": "car", "trailer": "truck"}
 BDD_SYNONYMS = {"person": "pedestrian", "bike": "bicycle", "motor": "motorcycle"}
 BDD_RENAMES = BDD_SYNONYMS | {"van": "car", "caravan": "car"}
 
@@ -16,6 +30,11 @@ _UNUSED_COCO_IDS = {12, 26, 29, 30, 45, 66, 68, 69, 71, 83}
 _COCO_IDS = [id for id in range(1, 91) if id not in _UNUSED_COCO_IDS]
 
 _PRESETS = {"coco": _COCO_IDS, "coco80": list(range(80))}
+
+
+def plain_name(name: str) -> str:
+    """A class's name without its letter case, or the spaces and punctuation typed after it."""
+    return folded(name).rstrip(" .,;:") or folded(name)
 
 
 def detector_classes(dt_classes: tuple[str, ...]) -> dict[str, str]:

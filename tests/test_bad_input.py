@@ -37,7 +37,7 @@ def label(**fields):
 REFUSED = {
     "nan": (
         TRUTH,
-        with_record(bbox=[1, float("nan"), 3, 4]),
+        with_record(bbox=[1, float("nan"), 3, 4], score=1),
         r"dt.json, record 7, field bbox\[1\].*finite",
     ),
     "infinite score": (TRUTH, with_record(score=float("-inf")), "record 7, field score.*finite"),
@@ -52,7 +52,7 @@ REFUSED = {
         "record 1, field score",
     ),
     "huge": (TRUTH, with_record(bbox=[1e300] * 4, score=1), "record 7, field bbox.*beyond"),
-    "text": (TRUTH, with_record(bbox=["1", 2, 3, 4]), "record 7, field bbox.*str"),
+    "text": (TRUTH, with_record(bbox=["1,5", 2, 3, 4]), "record 7, field bbox.*str"),
     "three numbers": (
         TRUTH,
         with_record(bbox=[1, 2, 3], score=0),
@@ -75,7 +75,24 @@ REFUSED = {
     "gzip cut short": (TRUTH, gzip.compress(TEXT)[:-30], "truncated"),
     "zip cut short": (TRUTH, b"PK\3\4 and no more", "truncated"),
     "trailing comma": (TRUTH, TEXT[:-1] + b",]", "trailing comma"),
-    "nan in a first line": (TRUTH, b'{"score": NaN}\n{}', "record 1, field score.*finite"),
+    "nan in a first line": (
+        TRUTH,
+        b'{"score": NaN, "bbox": [1, 2, 3, 4]}\n{"bbox": [1, 2, 3, 4]}',
+        "record 1, field score.*finite",
+    ),
+    "nan as text": (TRUTH, with_record(score="nan"), "record 7, field score.*finite"),
+    "nan in a label": (
+        FRAMES,
+        label(box2d={"x1": float("nan"), "y1": 1, "x2": 2, "y2": 2}, score=1),
+        r"labels\[1\].box2d.*finite",
+    ),
+    "a fault after nan": (TRUTH, b'[{"a": NaN, "b": NaN},\n{"c": oops}\n\n]', "line 2.*oops"),
+    "box under another key": (TRUTH, without(changed(FOUND, box=[1] * 4), "bbox"), "under 'box'"),
+    "damaged mask": (
+        TRUTH,
+        with_record(bbox=None, segmentation={"size": [0, 5], "counts": "?"}),
+        "record 7, field segmentation",
+    ),
     "label of no class": (FRAMES, label(category="", score=1), r"labels\[1\].category"),
     "images without annotations": (TRUTH, {"images": [], "predictions": FOUND}, "neither COCO nor"),
     "boxes under another key": (FRAMES, [{"name": "a", "detections": FOUND[:3]}], "under 'bbox'"),
@@ -190,14 +207,6 @@ def test_stems_that_pass_for_ids(cli):
     assert cli.error("match", *files).endswith("--image-ids stems")
     assert cli.error("split", *files, "-o", "parts").endswith("--image-ids stems")
     assert cli.json("match", *files, "--image-ids", "stems")["pairs"] == expected
-
-
-def test_a_copy_in_a_folder_of_detections(cli):
-    for name in ("a.json", "a (1).json"):
-        save(f"dt/{name}", FOUND)
-    assert "repeats the detections" in cli.error(
-        "match", "--gt", save("gt.json", TRUTH), "--dt", "dt"
-    )
 
 
 @pytest.mark.parametrize(

@@ -58,8 +58,8 @@ def test_classes_that_differ_only_in_case_stay_apart(cli):
 
 @pytest.mark.parametrize(("region", "name"), [("other person", "pedestrian"), ("Trailer", "truck")])
 def test_bdd_ignore_regions(cli, region, name):
-    files = saved([frame("a", region)], [frame("a", name, score=1)])
-    assert counts(cli.json("match", *files)) == [0, 0, 0, 1]
+    files = saved([frame("a", region, "bus")], [frame("a", name, score=1)])
+    assert counts(cli.json("match", *files)) == [0, 1, 0, 1]
 
 
 def test_spellings_of_a_bdd_class_are_one_class(cli):
@@ -71,6 +71,127 @@ def test_spellings_of_a_bdd_class_are_one_class(cli):
     ]
     result = cli.json("match", *saved(truth, [frame(name, "Car", score=1) for name in "abcd"]))
     assert [(name, one["pairs"]) for name, one in result["classes"].items()] == [("car", 4)]
+
+
+def test_a_stop_typed_after_a_class_changes_nothing(cli):
+    truth = [frame("a", "car."), frame("b", "car"), frame("c", "person,")]
+    found = [frame(name, kind, score=1) for name, kind in zip("abc", ["car", "car.", "pedestrian"])]
+    by_class = cli.json("match", *saved(truth, found))["classes"]
+    assert {name: one["pairs"] for name, one in by_class.items()} == {"car": 2, "pedestrian": 1}
+
+
+def scalabel(frames, *classes):
+    return {"frames": frames, "config": {"categories": [{"name": name} for name in classes]}}
+
+
+VANS = [frame("a", "van"), frame("b", "trailer")]
+NOT_BDD = {
+    "its own list": scalabel(VANS, "car", "van", "trailer"),
+    "a foreign class": [*VANS, frame("c", "forklift")],
+    "another size": changed(VANS, size={"width": 1242, "height": 375}),
+}
+
+
+@pytest.mark.parametrize("truth", NOT_BDD.values(), ids=NOT_BDD)
+def test_other_data_sets_keep_their_vans_and_trailers(cli, truth):
+    found = [frame("a", "van", score=1), frame("b", "trailer", score=1)]
+    by_class = cli.json("match", *saved(truth, found))["classes"]
+    assert by_class["van"]["pairs"] == by_class["trailer"]["pairs"] == 1
+
+
+def test_a_van_is_a_car_only_in_bdd(cli):
+    truth = scalabel([frame("a", "car")], "car", "forklift")
+    result = cli.json("match", *saved(truth, [frame("a", "van", "forklift", score=1)]))
+    assert (counts(result), result["left_out"]) == ([0, 1, 1, 0], {"of_unlisted_classes": 1})
+
+
+def test_bdds_own_list_keeps_its_rules(cli):
+    vehicles = [{"name": name} for name in ("car", "truck", "trailer", "other vehicle")]
+    config = {"categories": [{"name": "vehicle", "subcategories": vehicles}]}
+    found = [frame("a", "car", score=1), frame("b", "truck", score=1)]
+    result = cli.json("match", *saved({"frames": VANS, "config": config}, found))
+    assert counts(result) == [1, 0, 0, 1]
+
+
+def test_only_bdd_has_a_default_size(cli):
+    files = saved([frame("a", "forklift")], [frame("a", "forklift", score=1)])
+    assert "--image-size" in cli.error("calibrate", *files, "--clip")
+
+
+@pytest.mark.parametrize("video", [None, "clip"])
+def test_frames_of_one_name(cli, video):
+    def frames(*kinds, **more):
+        return [
+            frame("clip.mp4", kind, frameIndex=at, videoName=video, **more)
+            for at, kind in enumerate(kinds)
+        ]
+
+    found = frames("car", "bus", "car", score=1)[::-1]
+    result = cli.json("match", *saved(frames("car", "bus"), found))
+    assert (counts(result), result["left_out"]) == ([2, 0, 0, 0], {"on_unlisted_images": 1})
+    assert cli.json("evaluate", *saved(frames("car", "bus"), found))["unit"] == "video"
+    assert counts(cli.json("match", *saved(frames("car"), found))) == [1, 0, 0, 0]
+    unnumbered = without(found[:1], "frameIndex")
+    assert "frameIndex" in cli.error("match", *saved(frames("car", "bus"), unnumbered))
+    assert "frameIndex" in cli.error("match", *saved(unnumbered, found))
+
+
+def test_frames_with_names_of_their_own_may_be_numbered_differently(cli):
+    files = saved([frame("a", "car", frameIndex=7)], [frame("a", "car", score=1, frameIndex=0)])
+    assert cli.json("match", *files)["pairs"] == 1
+
+
+def test_tao_lists_classes_by_video_and_merges_some(cli):
+    objects = [(1, BBOX, {"category_id": 9}), (2, BBOX, {"category_id": 2})]
+    found = [(2, [300, 300, 20, 20], {"category_id": label}) for label in (1, 2, 3, 4)]
+    truth, found = tiny(objects, [*found, (1, BBOX)], "abcd")
+    truth["categories"][0]["merged"] = [{"id": 9, "name": "old a"}]
+    truth["images"] = changed(truth["images"], video_id=0)
+    truth["videos"] = [{"id": 0, "neg_category_ids": [3], "not_exhaustive_category_ids": [2]}]
+    by_class = cli.json("match", *saved(truth, found))["classes"]
+    assert {name: counts(one) for name, one in by_class.items()} == {
+        "a": [1, 0, 1, 0],
+        "b": [0, 1, 0, 1],
+        "c": [0, 0, 1, 0],
+        "d": [0, 0, 0, 1],
+    }
+
+
+def test_argoverse_names_its_videos_by_sid(cli):
+    truth, found = tiny([(1, BBOX), (2, BBOX)], [(1, BBOX, {"file_name": "north/f.jpg"})])
+    images = changed(truth["images"], name="f.jpg", sid=lambda image: image["id"] - 1)
+    truth |= {"images": without(images, "file_name"), "sequences": ["north", "south"]}
+    cli.json("match", *saved(truth, found), "-o", "matches.json")
+    matches = read("matches.json")
+    assert (matches["images"]["video"], matches["pairs"]["image"]) == (["north", "south"], [0])
+
+
+@pytest.mark.parametrize("name", ["IMG_1.heif", "IMG_1.MPO"])
+def test_stems_of_rarer_picture_formats(cli, name):
+    truth, found = tiny([(1, BBOX)], [("IMG_1", BBOX)])
+    truth["images"][0]["file_name"] = name
+    assert cli.json("match", *saved(truth, found))["pairs"] == 1
+
+
+def test_sizes_that_disagree_are_refused(cli):
+    truth, found = tiny([(1, BBOX)], [(1, BBOX)])
+    resized = truth | {"images": changed(truth["images"], width=608), "annotations": found}
+    frames = [frame("1.jpg", "thing", score=1, size={"width": 608, "height": 480})]
+    index = ("--dt-index", save("index.json", resized))
+    for detections, options in ((resized, ()), (frames, ()), (found, index)):
+        error = cli.error("match", *saved(truth, detections), *options)
+        assert "608x480 in the first and 640x480" in error
+    shares = changed(found, bbox=[10 / 640, 10 / 480, 20 / 640, 40 / 480])
+    assert cli.json("match", *saved(truth, shares), *index, "--normalised")["pairs"] == 1
+
+
+def test_box_format_on_bdd_is_a_usage_error_unless_it_is_carried(cli):
+    files = saved(*bdd())
+    assert "means nothing" in cli.error("match", *files, "--box-format", "xywh", code=2)
+    cli.json("match", *files, "--box-format", "xyxy")
+    cli.json("calibrate", *saved(*coco(), "coco_"), "--box-format", "xywh", "-o", "m.json")
+    cli.json("evaluate", *files, "--margins", "m.json")
+    cli.json("apply", *files[2:], "--margins", "m.json", "-o", "out.json")
 
 
 def test_image_sizes_as_text(cli):

@@ -10,9 +10,13 @@ _REASONS = {
     "of_unlisted_classes": ("detection", "of classes that the truth does not list"),
     "of_unselected_classes": ("detection", "of classes that are not selected"),
     "empty": ("detection", "with a side of zero or less"),
+    "without_box": ("detection", "without a box"),
+    "repeated": ("exact repeat", "of a detection"),
     "objects_on_unlisted_images": ("annotation", "on images that the truth does not list"),
     "objects_of_unselected_classes": ("annotation", "of classes that are not selected"),
     "empty_objects": ("annotation", "with a side of zero or less"),
+    "objects_without_box": ("annotation", "without a box"),
+    "repeated_objects": ("exact repeat", "of an annotation"),
     "objects_outside_image": ("annotation", "wholly outside the image"),
 }
 

@@ -1,5 +1,6 @@
 """Coverage by class, by size, by score and by any field."""
 
+import re
 from typing import NamedTuple
 
 import numpy as np
@@ -12,12 +13,15 @@ from cpb.errors import DataError
 from cpb.evaluation.claim import Claim
 from cpb.evaluation.judgement import Judgement
 from cpb.evaluation.shares import Share
+from cpb.formats.listing import as_number
 from cpb.images import field_values
 from cpb.settings import Settings
 from cpb.text import folded, listed, range_names
 
 _MOST_NUMBERS = 12  # a field with more distinct numbers is cut into fifths
 _NO_VALUE = "(no value)"
+_MISSING_NUMBER = ("nan", "n/a", "na", "none", "null", "unknown", "-", "?", "inf", "-inf")
+_ZERO_PADDED = re.compile(r"0\d+")  # 007 is a name, not an amount
 
 
 class Slice(Struct):
@@ -89,25 +93,22 @@ def _tags(boxes: Boxes) -> Ints:
 
 
 def _categories(values: list[str | None]) -> tuple[list[str], Ints]:
+    """The names of a field's slices, and the slice of each value."""
     distinct, index = factorised(values)
     present = [value for value in distinct if value is not None]
-    try:
-        numbers = np.array(present, float)
-    except ValueError:
-        numbers = np.array([np.nan])
-    if not np.isfinite(numbers).all():
-        names = sorted(present, key=folded)
-    elif len(present) <= _MOST_NUMBERS or any(
-        value[:2].isdigit() and value[0] == "0" for value in present
-    ):
-        names = sorted(present, key=float)
-    else:
-        every = np.array(values, float)
+    numbers = {value: as_number(value) for value in present}
+    words = [value for value in present if numbers[value] is None]
+    are_amounts = all(folded(word) in _MISSING_NUMBER for word in words) and not any(
+        map(_ZERO_PADDED.fullmatch, present)
+    )
+    if are_amounts and len(present) - len(words) > _MOST_NUMBERS:
+        every = np.array([value and numbers[value] for value in distinct], float)[index]
         known = ~np.isnan(every)
         names, fifth = _fifths(every[known])
         index = np.full(len(values), len(names))
         index[known] = fifth
         return [*names, _NO_VALUE], index
+    names = sorted(present, key=folded) if words else sorted(present, key=float)
     place = {name: at for at, name in enumerate([*names, None])}
     return [*names, _NO_VALUE], np.array([place[value] for value in distinct])[index]
 

@@ -1,7 +1,9 @@
 """BDD100K and Scalabel: frames with labels, and the old flat submission."""
 
 import re
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from itertools import compress
 from typing import Any
 
@@ -10,11 +12,14 @@ import numpy as np
 from msgspec import Raw, Struct, field
 
 from cpb.arrays import factorised
-from cpb.boxes import Floats, Mask
+from cpb.boxes import Floats, Mask, Sides
+from cpb.formats import bdd_rules
 from cpb.formats.coco import Results
+from cpb.formats.coco_records import NULL, Parsed, is_blank_box, parse_records
 from cpb.formats.conventions import Convention
+from cpb.formats.decoding import decode_value, open_records, raw_records, value_decoder
 from cpb.formats.faults import bad_field
-from cpb.formats.layout import Layout, edited, open_records
+from cpb.formats.layout import Layout, edited
 from cpb.formats.listing import (
     BoxReader,
     Fields,
@@ -22,18 +27,17 @@ from cpb.formats.listing import (
     Image,
     ImageKey,
     Listing,
-    Quad,
     Record,
     Request,
+    frame_id,
     scalar_fields,
     truth_value,
 )
 from cpb.settings import Settings
 from cpb.text import folded
 
-DEFAULT_SIZE = (1280.0, 720.0)
-IGNORE_REGIONS = {"other person": "pedestrian", "other vehicle": "car", "trailer": "truck"}
-_BOX_KEY = re.compile(rb'"(box2d|b?box(?:es)?|bounding_box)"\s*:\s*[\[{]')
+DEFAULT_SIZE, fit_default_size = bdd_rules.DEFAULT_SIZE, bdd_rules.fit_default_size
+_BOX_KEY = re.compile(rb'"(box2d|b?box(?:es)?|bounding_box)"\s*:\s*[\[{]\s*[^\s\]}]')
 _LABEL_LISTS = ("labels", "objects")
 
 
@@ -52,7 +56,7 @@ class _Label(Struct, gc=False):
     score: float | None = None
     score_original: float | None = None
     uncertainty: Any = None
-    attributes: Raw = Raw(b"null")
+    attributes: Raw = NULL
 
 
 class _Size(Struct, gc=False):
@@ -65,6 +69,8 @@ class _Frame(Struct, gc=False):
     url: str | None = None
     videoName: Id = None
     video_name: Id = None
+    frameIndex: Id = None
+    frame_index: Id = None
     attributes: Fields | None = None
     size: _Size | None = None
     labels: list[_Label] | None = None
@@ -77,6 +83,7 @@ class _Frame(Struct, gc=False):
 
 class _Config(Struct):
     imageSize: _Size | None = None
+    categories: Any = None
 
 
 class _Outside(_Frame, gc=False):
@@ -86,30 +93,33 @@ class _Outside(_Frame, gc=False):
 
 
 class _FlatRecord(Struct, gc=False):
-    box: Quad = field(name="bbox")
+    box: Sides = field(name="bbox")
     file_name: str = field(name="name")
     category_name: str = field(name="category")
-    original: Quad | None = field(default=None, name="bbox_original")
-    inner: Quad | None = field(default=None, name="bbox_inner")
+    original: Sides | None = field(default=None, name="bbox_original")
+    inner: Sides | None = field(default=None, name="bbox_inner")
     score: float | None = None
     score_original: float | None = None
     uncertainty: Any = None
 
-    image_id = category_id = iscrowd = ignore = None
+    image_id = category_id = iscrowd = ignore = attributes = None
+    segmentation = NULL
 
 
-_read_frames = msgspec.json.Decoder(list[_Frame]).decode
-_read_labels = msgspec.json.Decoder(list[Raw] | None).decode
-_read_flat = msgspec.json.Decoder(list[_FlatRecord]).decode
+class _MaybeBoxlessFlatRecord(_FlatRecord, gc=False, kw_only=True):
+    box: Any = field(default=None, name="bbox")
 
 
-def fit_default_size(corners: Floats) -> bool:
-    """Boxes that reach well past 1280 x 720 are from another camera."""
-    return all(corners[:, 2 + axis].max(initial=0) <= 1.1 * DEFAULT_SIZE[axis] for axis in (0, 1))
+_read_frames = value_decoder(list[_Frame])
+_read_outside = value_decoder(_Outside)
+_read_flat = value_decoder(list[_FlatRecord])
+_read_maybe_boxless_flat = value_decoder(list[_MaybeBoxlessFlatRecord])
+_BLANK_BOX = _Box2d(0.0, 0.0, 0.0, 0.0)  # stands for a `box2d` without coordinates
 
 
 def _corners(settings: Settings) -> Convention:
-    return Convention("xyxy", inclusive=not settings.normalised, normalised=settings.normalised)
+    normalised = settings.normalised
+    return Convention("xyxy", inclusive=not normalised, normalised=normalised, is_fixed=True)
 
 
 class Flat(Results):
@@ -119,31 +129,39 @@ class Flat(Results):
     def convention(self, settings: Settings) -> Convention:
         return _corners(settings)
 
-    def parse(self, chunk: bytes, request: Request) -> list[Any]:
-        return _read_flat(chunk)
+    def parse(self, chunk: bytes, request: Request) -> Parsed:
+        return parse_records(chunk, _read_flat, _read_maybe_boxless_flat)
 
 
 class Frames(Layout):
     name = "BDD100K frames"
     box_key = "box2d"
     is_bdd = lists_images = True
+    truth_rules = staticmethod(bdd_rules.truth_rules)
 
     def __init__(self, envelope: dict[str, Raw] | None = None) -> None:
         outside = {key: value for key, value in (envelope or {}).items() if key != "frames"}
-        self._outside = msgspec.json.decode(msgspec.json.encode(outside), type=_Outside)
+        self._outside = _read_outside(msgspec.json.encode(outside))
 
     def convention(self, settings: Settings) -> Convention:
         return _corners(settings)
 
     def read(self, chunk: bytes, request: Request) -> Listing:
-        frames = _read_frames(chunk)
+        frames, has_blank_boxes = _parse_frames(chunk)
         per_frame = [[b for b in frame.every_label if b.box is not None] for frame in frames]
         labels = [label for some in per_frame for label in some]
-        if not labels and (foreign := _BOX_KEY.search(chunk)):
-            problem = f"the boxes are under {foreign[1].decode()!r}, and not as `labels[].box2d`"
-            raise bad_field("", problem)
+        if not labels:
+            _refuse_boxes_elsewhere(chunk)
+        boxless = []
+        if has_blank_boxes:
+            boxless = [row for row, label in enumerate(labels) if label.box is _BLANK_BOX]
         reader = BoxReader(
-            labels, request, self.box_key, lambda row: _place(frames, labels[row]), _quads
+            labels,
+            request,
+            self.box_key,
+            lambda row: _place(frames, labels[row]),
+            _as_sides,
+            boxless,
         )
         categories = [label.category for label in reader.records]
         names, label = factorised(categories)
@@ -155,21 +173,20 @@ class Frames(Layout):
         tags: list[Fields] = []
         tag, is_region = None, np.zeros(len(label), bool)
         if request.floor is None:
-            texts, tag = factorised([bytes(label.attributes) for label in labels])
-            tags = [scalar_fields({"attributes": msgspec.json.decode(text)}) for text in texts]
+            texts, tag = factorised([bytes(label.attributes) for label in reader.records])
+            tags = [scalar_fields({"attributes": decode_value(text)}) for text in texts]
             is_region = np.array([_is_crowd(fields) for fields in tags], bool)[tag]
-            is_region |= np.array([folded(str(n)) in IGNORE_REGIONS for n in names], bool)[label]
-            names = [IGNORE_REGIONS.get(folded(str(name)), name) for name in names]
         images = self._images(frames)
         if request.fields:
             _add_frame_fields(images, chunk, request.fields)
         else:
             tags, tag = [], None
-        frame = np.repeat(np.arange(len(frames)), [len(some) for some in per_frame])[reader.rows]
+        keys, key_of_frame = factorised([image.key for image in images])
+        frame = np.repeat(key_of_frame, [len(some) for some in per_frame])[reader.rows]
         boxes = reader.boxes(frame, label, tag)
         return Listing(
             boxes[~is_region],
-            [image.key for image in images],
+            list(keys),
             [(name, None) if isinstance(name, str) else name for name in names],
             reader.total,
             reader.scored,
@@ -177,10 +194,17 @@ class Frames(Layout):
             images,
             tags,
             reader.rows,
+            counts=Counter(without_box=len(boxless)),
         )
 
+    def completed(self, listing: Listing) -> Listing:
+        config = self._outside.config
+        declared = list(_declared_classes(config.categories)) if config else []
+        classes = [*listing.class_keys, *((name, None) for name in declared)]
+        return replace(listing, class_keys=classes, declared_classes=declared)
+
     def record_images(self, chunk: bytes) -> list[ImageKey]:
-        return [image.key for image in self._images(_read_frames(chunk))]
+        return [image.key for image in self._images(_parse_frames(chunk)[0])]
 
     def edit(
         self, chunk: bytes, kept: Mask, changed: Mask, change: Callable[[list[Record]], None]
@@ -189,13 +213,13 @@ class Frames(Layout):
         lists = []
         for frame in frames:
             for key in _LABEL_LISTS:
-                if key in frame and (found := _read_labels(frame[key])):
+                if _is_list(frame.get(key, NULL)) and (found := raw_records(frame[key])):
                     lists.append((frame, key, found))
                     break
         labels = [label for *_, found in lists for label in found]
         stays, changes = kept, changed
         if len(labels) > len(kept):  # lanes and the like are not boxes, and always stay
-            parsed = (label for frame in _read_frames(chunk) for label in frame.every_label)
+            parsed = (label for frame in _parse_frames(chunk)[0] for label in frame.every_label)
             is_box = np.array([label.box is not None for label in parsed])
             stays, changes = ~is_box, np.zeros(len(labels), bool)
             stays[is_box], changes[is_box] = kept, changed
@@ -219,10 +243,62 @@ class Frames(Layout):
                 raise bad_field(f"[{number}].name", "the frame has no name")
             video = frame.videoName or frame.video_name or outside.videoName
             size = shared_size or frame.size or _Size()
-            key = (str(name), str(video) if video else None, None)
+            index = frame.frame_index if frame.frameIndex is None else frame.frameIndex
+            key = (str(name), str(video) if video else None, frame_id(index))
             fields = frame.attributes or outside.attributes or {}
             images.append(Image(key, size.width, size.height, fields))
         return images
+
+
+def _parse_frames(chunk: bytes) -> tuple[list[_Frame], bool]:
+    """The frames, and whether any label has `_BLANK_BOX`."""
+    try:
+        return _read_frames(chunk), False
+    except msgspec.ValidationError as fault:
+        if ".box2d" not in str(fault):
+            raise
+    entries, blank = decode_value(chunk), []
+    for number, entry in enumerate(entries):
+        key = "labels" if isinstance(entry, dict) and entry.get("labels") else "objects"
+        labels = entry.get(key) if isinstance(entry, dict) else None
+        for at, label in enumerate(labels if isinstance(labels, list) else []):
+            box = label.get("box2d") if isinstance(label, dict) else None
+            if box is not None and is_blank_box(box):
+                label["box2d"] = None
+                blank.append((number, at))
+    frames = _read_frames(msgspec.json.encode(entries))
+    for number, at in blank:
+        frames[number].every_label[at].box = _BLANK_BOX
+    return frames, True
+
+
+def _refuse_boxes_elsewhere(chunk: bytes) -> None:
+    """Frames without any `box2d` may be in another layout, which must not pass for empty."""
+    for frame in open_records(chunk):
+        frame.pop("attributes", None)
+        if any(key in frame for key in _LABEL_LISTS):
+            labels = (frame[key] for key in _LABEL_LISTS if _is_list(frame.get(key, NULL)))
+            parts = [label for some in labels for label in open_records(some)]
+        else:
+            parts = [frame]
+        for part in parts:
+            part.pop("attributes", None)
+            if foreign := _BOX_KEY.search(msgspec.json.encode(part)):
+                key = foreign[1].decode()
+                raise bad_field("", f"the boxes are under {key!r}, and not as `labels[].box2d`")
+
+
+def _is_list(value: Raw) -> bool:
+    return memoryview(value)[0] == ord("[")
+
+
+def _declared_classes(categories: Any) -> Iterator[str]:
+    """The classes in `config.categories`. An entry with `subcategories` is only a heading."""
+    for entry in categories if isinstance(categories, list) else []:
+        if isinstance(entry, dict) and entry.get("subcategories"):
+            yield from _declared_classes(entry["subcategories"])
+        elif isinstance(name := entry.get("name") if isinstance(entry, dict) else entry, str):
+            yield name
 
 
 def _place(frames: list[_Frame], label: _Label) -> str:
@@ -237,11 +313,11 @@ def _place(frames: list[_Frame], label: _Label) -> str:
 def _add_frame_fields(images: list[Image], chunk: bytes, wanted: frozenset[str]) -> None:
     """Fields that stand beside a frame's `attributes`, not in them."""
     for image, entry in zip(images, open_records(chunk)):
-        own = {key: msgspec.json.decode(entry[key]) for key in entry if folded(key) in wanted}
+        own = {key: decode_value(entry[key]) for key in entry if folded(key) in wanted}
         image.fields = own | image.fields
 
 
-def _quads(boxes: list[_Box2d]) -> list[Quad]:
+def _as_sides(boxes: list[_Box2d]) -> list[Sides]:
     return [(box.x1, box.y1, box.x2, box.y2) for box in boxes]
 
 

@@ -1,87 +1,51 @@
-"""COCO: results as a list or JSON Lines, and whole data sets (LVIS among them)."""
+"""COCO: results as a list or JSON Lines, and whole data sets (LVIS and TAO among them)."""
 
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable
 from dataclasses import replace
 from itertools import compress
 from typing import Any
 
-import msgspec
 import numpy as np
-from msgspec import Raw, Struct, field
+from msgspec import UNSET, Raw
 
 from cpb.arrays import factorised, looked_up, numbered
-from cpb.boxes import Ints, Mask
-from cpb.formats.chunks import raw_records
-from cpb.formats.conventions import Convention
+from cpb.boxes import Boxes, Ints, Mask
+from cpb.formats.coco_records import (
+    NULL,
+    Attributes,
+    Parsed,
+    change_upright,
+    parse_records,
+    read_annotations,
+    read_detections,
+    rotations,
+)
+from cpb.formats.coco_tables import Tables
+from cpb.formats.conventions import Convention, TruthRules
+from cpb.formats.decoding import decode_value, open_records, raw_records
 from cpb.formats.faults import bad_field
-from cpb.formats.layout import Layout, edited, open_records
+from cpb.formats.layout import Layout, edited
 from cpb.formats.listing import (
     BoxReader,
     ClassKey,
     Fields,
     Id,
-    Image,
     ImageKey,
     Listing,
-    Quad,
     Record,
     Request,
     plain_id,
     scalar_fields,
     truth_value,
 )
+from cpb.formats.outlines import is_mask
 from cpb.settings import Settings
-from cpb.text import folded
+from cpb.text import counted, folded
 
-Flag = bool | int | float | str | None
-
-
-class BoxRecord(Struct, gc=False):
-    box: Quad = field(name="bbox")
-    original: Quad | None = field(default=None, name="bbox_original")
-    inner: Quad | None = field(default=None, name="bbox_inner")
-    score: float | None = None
-    score_original: float | None = None
-    uncertainty: Any = None
-    image_id: Id = None
-    category_id: Id = None
-    file_name: str | None = None
-    category_name: str | None = None
-
-
-class _Annotation(BoxRecord, gc=False):
-    iscrowd: Flag = None
-    ignore: Flag = None
-
-
-class _ImageEntry(Struct, gc=False):
-    id: int | float | str
-    file_name: str | None = None
-    im_name: str | None = None
-    coco_url: str | None = None  # LVIS v1 has no file_name
-    width: float | None = None
-    height: float | None = None
-    video_id: Id = None
-    videoName: Id = None
-    video_name: Id = None
-    sequence: Id = None
-    neg_category_ids: list[Id] | None = None
-    not_exhaustive_category_ids: list[Id] | None = None
-
-
-class _NamedEntry(Struct):
-    id: int | float | str
-    name: Id = None
-
-
-class _Tables(Struct):
-    images: list[_ImageEntry] | None = None
-    categories: list[_NamedEntry] | None = None
-    videos: list[_NamedEntry] | None = None
-
-
-_read_detections = msgspec.json.Decoder(list[BoxRecord]).decode
-_read_annotations = msgspec.json.Decoder(list[_Annotation]).decode
+# About 1% of COCO's own annotations are crowds. A share like this one has another cause.
+_SUSPECT_CROWD_SHARE = 0.25
+_LEAST_MASKS_TO_JUDGE = 10
 
 
 class Results(Layout):
@@ -92,12 +56,12 @@ class Results(Layout):
     def convention(self, settings: Settings) -> Convention:
         return Convention(settings.box_format or "xywh", normalised=settings.normalised)
 
-    def parse(self, chunk: bytes, request: Request) -> list[Any]:
-        return (_read_annotations if request.floor is None else _read_detections)(chunk)
+    def parse(self, chunk: bytes, request: Request) -> Parsed:
+        return parse_records(chunk, read_annotations if request.floor is None else read_detections)
 
     def read(self, chunk: bytes, request: Request) -> Listing:
-        records = self.parse(chunk, request)
-        reader = BoxReader(records, request, self.box_key, "[{}]".format)
+        records, boxless, outlined = self.parse(chunk, request)
+        reader = BoxReader(records, request, self.box_key, "[{}]".format, boxless=boxless)
         # Images come from all records, so that how they are joined does not depend on the floor.
         every_image = _image_keys(records)
         images = numbered(every_image)
@@ -111,30 +75,33 @@ class Results(Layout):
         classes, label = factorised(every_class)
         if None in classes:
             reader.require(every_class, "category_id", "the box names no class")
-        tags, tag = _tags(chunk, request.fields) if request.fields else ([], None)
-        is_region = np.zeros(len(kept), bool)
-        if request.floor is None:
-            is_region |= _flags([r.iscrowd for r in kept], "iscrowd")
-            is_region |= _flags([r.ignore for r in kept], "ignore")
-        boxes = reader.boxes(image, label, tag)
-        return Listing(
-            boxes[~is_region],
+        tags, tag = _tags(chunk, request.fields, reader.rows) if request.fields else ([], None)
+        boxes = replace(
+            reader.boxes(image, label, tag),
+            rotation=rotations(kept),
+            from_outline=np.isin(reader.rows, outlined).astype(float) if outlined else None,
+        )
+        listing = Listing(
+            boxes,
             list(images),
             classes,
             reader.total,
             reader.scored,
-            boxes[is_region],
+            boxes[:0],
             tags=tags,
             rows=reader.rows,
+            counts=Counter(without_box=len(boxless)),
         )
+        return _separate_regions(listing, reader) if request.floor is None else listing
 
     def record_images(self, chunk: bytes) -> list[ImageKey]:
-        return _image_keys(self.parse(chunk, Request(floor=0)))
+        return _image_keys(self.parse(chunk, Request(floor=0)).records)
 
     def edit(
         self, chunk: bytes, kept: Mask, changed: Mask, change: Callable[[list[Record]], None]
     ) -> list[Any]:
-        return edited(list(compress(raw_records(chunk), kept.tobytes())), changed[kept], change)
+        records = list(compress(raw_records(chunk), kept.tobytes()))
+        return edited(records, changed[kept], lambda opened: change_upright(opened, change))
 
 
 class DataSet(Results):
@@ -143,24 +110,9 @@ class DataSet(Results):
     name = "COCO data set"
 
     def __init__(self, envelope: dict[str, Raw]) -> None:
-        entries = {
-            k: msgspec.json.decode(envelope[k]) for k in _Tables.__struct_fields__ if k in envelope
-        }
-        tables = msgspec.convert(entries, _Tables, strict=False)  # converters write "width": "500"
-        self.lists_images = tables.images is not None
-        videos = {plain_id(video.id): video.name for video in tables.videos or []}
-        self.entries = [
-            _image(entry, fields, videos)
-            for entry, fields in zip(tables.images or [], entries.get("images") or [])
-        ]
-        self.images = {image.key[2]: image for image in self.entries}
-        _check_distinct([image.key for image in self.entries], len(self.images), "images")
-        categories = [
-            (str(plain_id(c.id) if c.name in (None, "") else c.name), plain_id(c.id))
-            for c in tables.categories or []
-        ]
-        self.categories = {key[1]: key for key in categories}
-        _check_distinct(categories, len(self.categories), "categories")
+        tables = Tables(envelope)
+        self.lists_images, self.entries = tables.lists_images, tables.image_entries
+        self.images, self.categories = tables.images, tables.categories
 
     def named(self, listing: Listing) -> Listing:
         classes = [
@@ -179,6 +131,26 @@ class DataSet(Results):
     def record_images(self, chunk: bytes) -> list[ImageKey]:
         return self._named(super().record_images(chunk))
 
+    @staticmethod
+    def truth_rules(listing: Listing) -> TruthRules:
+        """CVAT marks every mask as a crowd, since COCO itself uses masks for crowds alone."""
+        masks, counts = len(listing.crowd_masks or ()), listing.counts
+        are_many = masks > _SUSPECT_CROWD_SHARE * listing.total
+        are_all_marked = are_many and masks >= _LEAST_MASKS_TO_JUDGE and not counts["plain_masks"]
+        found = f"has {counted(masks, 'mask')} marked as a crowd (iscrowd 1)"
+        if counts["cvat_masks"] or are_all_marked:
+            return TruthRules(
+                crowd_masks_are_objects=True,
+                note=f"{found}, as CVAT marks every mask. They are read as objects. Give a real "
+                "crowd the field ignore: 1.",
+            )
+        if are_many:
+            return TruthRules(
+                note=f"{found}. They are read as ignore regions. If they are single objects, "
+                "set iscrowd to 0."
+            )
+        return TruthRules()
+
     def _named(self, keys: list[ImageKey]) -> list[ImageKey]:
         images = self.images
         ids = (key if type(key) is int else plain_id(_id_of(key)) for key in keys)
@@ -189,44 +161,54 @@ def _id_of(key: ImageKey) -> Id:
     return key[2] if isinstance(key, tuple) else key
 
 
-def _image(entry: _ImageEntry, fields: Fields, videos: dict[Id, Id]) -> Image:
-    video = entry.videoName or entry.video_name
-    if not video and entry.video_id is not None:
-        video = videos.get(plain_id(entry.video_id)) or entry.video_id
-    elif not video:
-        video = entry.sequence
-    name = entry.file_name or entry.im_name or entry.coco_url
-    key = (name, None if video in (None, "") else str(plain_id(video)), plain_id(entry.id))
-    return Image(key, entry.width, entry.height, fields)
-
-
-def _check_distinct(keys: Sequence[tuple[Any, ...]], distinct_ids: int, table: str) -> None:
-    if distinct_ids == len(keys):
-        return
-    seen: dict[Id, tuple[Any, ...]] = {}
-    for row, key in enumerate(keys):
-        if seen.setdefault(key[-1], key) != key:
-            problem = f"{key[0]!r} has the same id as {seen[key[-1]][0]!r}"
-            raise bad_field(f".{table}[{row}].id", problem)
-
-
 def _image_keys(records: list[Any]) -> list[ImageKey]:
     return [(r.file_name, None, r.image_id) if r.file_name else r.image_id for r in records]
 
 
-def _flags(values: list[Flag], key: str) -> Mask | bool:
+def _separate_regions(listing: Listing, reader: BoxReader) -> Listing:
+    """Take the ignore regions and the masks that are marked as crowds out of the boxes."""
+    records = reader.records
+    is_crowd = _flags([r.iscrowd for r in records], "iscrowd", reader)
+    is_ignored = _flags([r.ignore for r in records], "ignore", reader)
+    has_mask = np.zeros(len(records), bool)
+    has_mask[
+        [
+            at
+            for at, r in enumerate(records)
+            if r.segmentation is not NULL and is_mask(r.segmentation)
+        ]
+    ] = True
+    is_crowd_mask = is_crowd & has_mask & ~is_ignored
+    attributes = (records[row].attributes for row in np.flatnonzero(is_crowd_mask).tolist())
+    counts = Counter(
+        plain_masks=int((has_mask & ~is_crowd).sum()),
+        cvat_masks=sum(isinstance(a, Attributes) and a.occluded is not UNSET for a in attributes),
+    )
+    boxes: Boxes = listing.boxes
+    return replace(
+        listing,
+        boxes=boxes[~(is_crowd | is_ignored)],
+        regions=boxes[(is_crowd | is_ignored) & ~is_crowd_mask],
+        crowd_masks=boxes[is_crowd_mask] if is_crowd_mask.any() else None,
+        counts=listing.counts + counts,
+    )
+
+
+def _flags(values: list[Any], key: str, reader: BoxReader) -> Mask:
     meanings = {value: truth_value(value) for value in set(values)}
     if None in meanings.values():
-        row = next(row for row, value in enumerate(values) if meanings[value] is None)
-        raise bad_field(f"[{row}].{key}", f"{values[row]!r} is neither 0 nor 1")
-    return any(meanings.values()) and np.fromiter(map(meanings.get, values), bool, len(values))
+        odd = next(value for value in values if meanings[value] is None)
+        reader.require([meanings[value] for value in values], key, f"{odd!r} is neither 0 nor 1")
+    if not any(meanings.values()):
+        return np.zeros(len(values), bool)
+    return np.fromiter(map(meanings.get, values), bool, len(values))
 
 
-def _tags(chunk: bytes, wanted: frozenset[str]) -> tuple[list[Fields], Ints]:
+def _tags(chunk: bytes, wanted: frozenset[str], rows: Ints) -> tuple[list[Fields], Ints]:
     """The distinct values that annotations have in the `wanted` fields, and who has which."""
     records = open_records(chunk)
     keys = [key for key in set().union(*records) if key == "attributes" or folded(key) in wanted]
     columns = [[bytes(record.get(key, b"null")) for record in records] for key in keys]
     distinct, tag = factorised(list(zip(*columns)) if keys else [()] * len(records))
-    entries = (dict(zip(keys, map(msgspec.json.decode, values))) for values in distinct)
-    return [scalar_fields(entry) for entry in entries], tag
+    entries = (dict(zip(keys, map(decode_value, values))) for values in distinct)
+    return [scalar_fields(entry) for entry in entries], tag[rows]

@@ -1,14 +1,27 @@
-"""The ways in which files write a box as four numbers."""
+"""What a format hands over as data: how it writes a box, and what its labels mean."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from cpb.boxes import Floats
+from cpb.boxes import Boxes, Floats, turned_extents
+from cpb.errors import DataError, UsageError
 from cpb.settings import BoxFormat
 
 _LAST_PIXEL = np.array([0.0, 0.0, 1.0, 1.0])
 _SWAPPED_AXES = [1, 0, 3, 2]
+
+
+class TruthRules(NamedTuple):
+    """What a data set's labels mean beyond what they say."""
+
+    has_bdd_renames: bool = False
+    region_classes: Mapping[str, str] = {}  # classes that are ignore regions of another class
+    default_size: tuple[float, float] | None = None
+    crowd_masks_are_objects: bool = False
+    note: str | None = None  # for the user, after the file's name, if the file left room for doubt
 
 
 @dataclass(frozen=True)
@@ -16,6 +29,29 @@ class Convention:
     order: BoxFormat
     inclusive: bool = False  # BDD100K's x2 and y2 name the last pixel, not the edge after it
     normalised: bool = False
+    is_fixed: bool = False  # the format has one order, so --box-format does not apply
+
+    def check_box_format(self, given: BoxFormat | None, file: str) -> None:
+        """`given` is what the user asked for now, not what a margin file carries."""
+        if self.is_fixed and given not in (None, self.order):
+            raise UsageError(
+                f"--box-format {given} means nothing here: the format of {file} always has "
+                f"{self.order} boxes. Leave it out."
+            )
+
+    def convert(self, boxes: Boxes, image_sizes: Floats | None = None) -> None:
+        """Turn every set of coordinates, as a file wrote them, into upright corners in pixels."""
+        has_outlines = boxes.from_outline is not None and (boxes.from_outline > 0).any()
+        if has_outlines and self.order != "xywh":
+            raise DataError(
+                "Some detections have a polygon or mask and no bbox, which does not go with "
+                f"--box-format {self.order}. Give each a bbox, or use --box-format xywh."
+            )
+        for values in (boxes.corners, boxes.shipped, boxes.shipped_inner):
+            if values is not None:
+                self.make_corners(values, image_sizes)
+        if boxes.rotation is not None:  # what `apply` shipped is upright
+            boxes.corners[:] = turned_extents(boxes.corners, boxes.rotation)
 
     def to_corners(self, values: Floats, image_sizes: Floats | None = None) -> Floats:
         corners = values.copy()

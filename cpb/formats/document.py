@@ -10,12 +10,15 @@ from msgspec import Raw
 from cpb.errors import DataError
 from cpb.formats import bdd, coco
 from cpb.formats.chunks import BETWEEN_LINES, Records
+from cpb.formats.decoding import open_record, raw_records
 from cpb.formats.faults import FAULTS, explained
-from cpb.formats.layout import Layout, open_record
+from cpb.formats.layout import Layout
 from cpb.formats.sources import Source, Text, release
 from cpb.text import listed
 
 _FIRST_CHARACTER = re.compile(rb"\S")
+_LINES_SUFFIXES = (".jsonl", ".ndjson")
+_BOX_RECORD_KEYS = {"bbox", "segmentation", "category_id", "score", "box", "box2d", "confidence"}
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,8 @@ def open_document(source: Source, may_be_index: bool = False) -> Document:
     text, label = source.text(), source.label
     first = _FIRST_CHARACTER.search(text)
     if first is None:
+        if label.lower().removesuffix(".gz").endswith(_LINES_SUFFIXES):  # no lines, no records
+            return Document(coco.Results(), Records(label, text, memoryview(b""), are_lines=True))
         raise DataError(f"{label} is empty. Export it again; a file with no detections holds [].")
     try:
         if first[0] == b"{":
@@ -46,7 +51,7 @@ def open_document(source: Source, may_be_index: bool = False) -> Document:
             )
         tail = text[-4096:]
         if not tail.rstrip().endswith(b"]"):
-            msgspec.json.decode(text, type=Raw)  # to learn what is wrong
+            raw_records(text)  # to learn what is wrong
             tail = text[:]
         end = len(text) - (len(tail) - len(tail.rstrip())) - 1
         view = memoryview(text)[first.end() : end]
@@ -66,9 +71,8 @@ def list_layout(records: memoryview | bytes) -> Layout:
         return bdd.Frames() if has_labels else coco.Results()
     if {"name", "category"} <= first and not {"image_id", "labels"} & first:
         return bdd.Flat()
-    is_box = first & {"bbox", "image_id", "score", "box", "box2d", "confidence"}
     is_frame = ("labels" in first and "bbox" not in first) or (
-        first & {"name", "url"} and not is_box
+        first & {"name", "url"} and not first & _BOX_RECORD_KEYS
     )
     return bdd.Frames() if is_frame else coco.Results()
 
@@ -82,12 +86,9 @@ def _first_record(head: bytes) -> set[str] | None:
 
 
 def _object_document(label: str, text: Text, may_be_index: bool) -> Document:
-    try:
-        envelope = open_record(text)
-    except msgspec.DecodeError as fault:
-        if "trailing characters" not in str(fault) and not BETWEEN_LINES.search(text, 0, 1 << 16):
-            raise
-        envelope = {"name": Raw()}  # more objects follow: JSON Lines
+    envelope = _open_envelope(text)
+    if envelope is None:
+        return _lines_document(label, text)
     for key, layout in (("annotations", coco.DataSet), ("frames", bdd.Frames)):
         if key in envelope:
             view = memoryview(envelope[key])
@@ -96,10 +97,26 @@ def _object_document(label: str, text: Text, may_be_index: bool) -> Document:
             return Document(layout(envelope), Records(label, text, view[1:-1], path=key), envelope)
     if may_be_index and "images" in envelope:
         return Document(coco.DataSet(envelope), Records(label, text, memoryview(b"")), envelope)
-    if not envelope.keys() & {"bbox", "labels", "name"}:
+    if not envelope.keys() & {"bbox", "segmentation", "labels", "name", "url"}:
         raise DataError(
             f"{label} is neither COCO nor BDD100K: it has no annotations and no frames "
             f"(its keys: {listed(envelope) or 'none'}). Check the path, or convert the file."
         )
+    return _lines_document(label, text)
+
+
+def _open_envelope(text: Text) -> dict[str, Raw] | None:
+    """The file's one object; None if more objects follow it, as in JSON Lines."""
+    if BETWEEN_LINES.search(text, 0, 1 << 16):
+        return None
+    try:
+        return open_record(text)
+    except msgspec.DecodeError as fault:
+        if "trailing characters" in str(fault):
+            return None
+        raise
+
+
+def _lines_document(label: str, text: Text) -> Document:
     view = memoryview(text)
     return Document(list_layout(view), Records(label, text, view, are_lines=True))

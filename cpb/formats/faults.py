@@ -1,13 +1,11 @@
 """From a parser's complaint to a message with the file, the record and the field."""
 
-import json
-import math
 import re
-from typing import Any
 
 import msgspec
 
 from cpb.errors import DataError
+from cpb.formats.decoding import BYTE_OFFSET
 from cpb.formats.sources import Text
 
 
@@ -46,19 +44,16 @@ def explained(
     if is_truncation(fault):
         return cut_short(label)
     message = str(fault)
-    if byte := re.search(r" \(byte (\d+)\)$", message):
+    if byte := BYTE_OFFSET.search(message):
         at = int(byte[1])
-        place = _first_non_finite(text) if text[at : at + 3] in (b"NaN", b"Inf") else None
-        if place is None:
-            near = text[max(at - 25, 0) : at + 15].decode(errors="replace")
-            if at >= len(text) - 1 and text[at:] == b"]" and "trailing comma" not in message:
-                return cut_short(label)
-            line += text[:at].count(b"\n")
-            return DataError(
-                f"{label}, line {line}: {message[: byte.start()]}, near {near!r}. cpb reads COCO "
-                "and BDD100K JSON; mend the file or export it again."
-            )
-        message = f"NaN or Infinity is not a finite number - at `${place}`"
+        near = text[max(at - 25, 0) : at + 15].decode(errors="replace")
+        if at >= len(text) - 1 and text[at:] == b"]" and "trailing comma" not in message:
+            return cut_short(label)
+        line += text[:at].count(b"\n")
+        return DataError(
+            f"{label}, line {line}: {message[: byte.start()]}, near {near!r}. cpb reads COCO "
+            "and BDD100K JSON; mend the file or export it again."
+        )
     found = _PLACE.fullmatch(message)
     assert found
     field = found["field"] or ""
@@ -76,19 +71,3 @@ def explained(
     if not record:  # most likely all the records are like the first
         remedy = "Mend that; or if the file has another layout, convert it to COCO or BDD100K JSON."
     return DataError(f"{', '.join(places)}: {found['problem']}. {remedy}")
-
-
-def _first_non_finite(text: Text) -> str | None:
-    try:
-        pending: list[tuple[str, Any]] = [("", json.loads(text[:]))]
-    except (ValueError, RecursionError):
-        return None
-    while pending:
-        where, value = pending.pop()
-        if isinstance(value, float) and not math.isfinite(value):
-            return where
-        if isinstance(value, dict):
-            pending += reversed([(f"{where}.{key}", item) for key, item in value.items()])
-        elif isinstance(value, list):
-            pending += reversed([(f"{where}[{at}]", item) for at, item in enumerate(value)])
-    return None

@@ -4,15 +4,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any
 
-import msgspec
-
 from cpb.boxes import Floats, Mask
-from cpb.formats.conventions import Convention
+from cpb.formats.conventions import Convention, TruthRules
+from cpb.formats.decoding import open_record
 from cpb.formats.listing import ImageKey, Listing, Record, Request
 from cpb.settings import Settings
-
-open_record = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
-open_records = msgspec.json.Decoder(list[dict[str, msgspec.Raw]]).decode
 
 
 class Layout(ABC):
@@ -36,6 +32,11 @@ class Layout(ABC):
     def completed(self, listing: Listing) -> Listing:
         """Like `named`, and with the images and classes that have no box."""
         return listing
+
+    @staticmethod
+    def truth_rules(listing: Listing) -> TruthRules:
+        """The rules for a whole ground truth, which may be many files of this layout."""
+        return TruthRules()
 
     @abstractmethod
     def record_images(self, chunk: bytes) -> list[ImageKey]:

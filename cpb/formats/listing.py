@@ -1,19 +1,21 @@
 """What one file says, before it is joined to another; and the one place that validates boxes."""
 
+import math
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import chain
+from itertools import chain, compress
 from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 
 from cpb.arrays import looked_up, numbered
-from cpb.boxes import Boxes, Floats, Ints
+from cpb.boxes import Boxes, Floats, Ints, Sides
 from cpb.formats.faults import bad_field
 
 Id = int | float | str | None
-Quad = tuple[float, float, float, float]
+Quad = Sides
 # A record points to its image and class by a bare id, or by (name, video, id) and (name, id).
 ImageKey = Id | tuple[str | None, str | None, Id]
 ClassKey = Id | tuple[str, Id]
@@ -21,7 +23,8 @@ Fields = dict[str, Any]
 Record = dict[str, Any]  # values that cpb does not change stay as unparsed JSON
 
 LARGEST_COORDINATE = 1e9
-_PACKED_QUAD = np.dtype([("head", "u1"), ("items", [("head", "u1"), ("value", ">f8")], 4)])
+_FRAME_ID_PREFIX = "frameIndex "
+_PACKED_BOX = np.dtype([("head", "u1"), ("items", [("head", "u1"), ("value", ">f8")], 4)])
 
 
 class Request(NamedTuple):
@@ -32,11 +35,20 @@ class Request(NamedTuple):
     needs_images: bool = True
 
 
+class ClassLists(NamedTuple):
+    """What a federated data set says about the classes in one image, or in its whole video."""
+
+    absent: list[Id]
+    incomplete: list[Id]  # present, but not every object is labelled
+    is_of_video: bool
+
+
 class Image(msgspec.Struct, gc=False):
     key: tuple[str | None, str | None, Id]
     width: float | None = None
     height: float | None = None
     fields: Fields = {}
+    class_lists: ClassLists | None = None
 
 
 @dataclass(frozen=True)
@@ -44,12 +56,23 @@ class Listing:
     boxes: Boxes  # `corners` holds the file's four numbers; `image` and `label` index the keys
     image_keys: list[ImageKey]
     class_keys: list[ClassKey]
-    total: int  # boxes in the file, those below the floor too
+    total: int  # boxes in the file, with those below the floor and the records that lack their box
     scored: int  # how many of them have a score
     regions: Boxes  # crowd and ignore regions, which are not among `boxes`
     images: list[Image] = field(default_factory=list)  # those that the file describes
     tags: list[Fields] = field(default_factory=list)
     rows: Ints | None = None  # in a single chunk: each box's place among the chunk's boxes
+    crowd_masks: Boxes | None = None  # objects or regions: only the whole file shows which
+    declared_classes: list[str] = field(default_factory=list)
+    # Records "without_box", and whatever else a format counts for its `truth_rules`.
+    counts: Counter[str] = field(default_factory=Counter)
+    repeats: Boxes | None = None  # in a whole file: exact repeats, which are not among `boxes`
+
+    @property
+    def detections_left_out(self) -> Counter[str]:
+        """The detections of the file that are not among `boxes`, by reason."""
+        reasons = Counter(without_box=self.counts["without_box"], repeated=len(self.repeats or ()))
+        return reasons + Counter(below_threshold=self.total - len(self.boxes) - reasons.total())
 
     @staticmethod
     def joined(parts: Sequence["Listing"]) -> "Listing":
@@ -57,20 +80,22 @@ class Listing:
             return parts[0]
         image_keys = numbered(chain.from_iterable(part.image_keys for part in parts))
         class_keys = numbered(chain.from_iterable(part.class_keys for part in parts))
-        tables: list[list[Boxes]] = [[], []]
+        tables: list[list[Boxes]] = [[], [], []]
         tags: list[Fields] = []
+        counts = Counter[str]()
         for part in parts:
             image, label = (
                 looked_up(image_keys, part.image_keys),
                 looked_up(class_keys, part.class_keys),
             )
-            for table, boxes in zip(tables, (part.boxes, part.regions)):
-                if len(boxes) or not table:
+            for table, boxes in zip(tables, (part.boxes, part.regions, part.crowd_masks)):
+                if boxes is not None and (len(boxes) or not table):
                     tag = None if boxes.tag is None else boxes.tag + len(tags)
                     table.append(
                         replace(boxes, image=image[boxes.image], label=label[boxes.label], tag=tag)
                     )
             tags += part.tags
+            counts.update(part.counts)
         return Listing(
             Boxes.joined(tables[0]),
             list(image_keys),
@@ -80,6 +105,9 @@ class Listing:
             Boxes.joined(tables[1]),
             [image for part in parts for image in part.images],
             tags,
+            crowd_masks=Boxes.joined(tables[2]) if tables[2] else None,
+            declared_classes=list(numbered(n for part in parts for n in part.declared_classes)),
+            counts=counts,
         )
 
 
@@ -87,6 +115,7 @@ class BoxReader:
     """Turns the parsed boxes of one chunk, in any layout, into validated columns.
 
     A record has `box`, `original`, `inner`, `score`, `score_original` and `uncertainty`.
+    Those in the rows `boxless` are skipped.
     """
 
     def __init__(
@@ -95,21 +124,26 @@ class BoxReader:
         request: Request,
         box_key: str,
         place: Callable[[int], str],
-        quads: Callable[[list[Any]], list[Any]] = lambda boxes: boxes,
+        as_sides: Callable[[list[Any]], list[Any]] = lambda boxes: boxes,
+        boxless: Sequence[int] = (),
     ) -> None:
-        self._box_key, self._place, self._quads = box_key, place, quads
+        self._box_key, self._place, self._as_sides = box_key, place, as_sides
         self.total = len(records)
         self._score: Floats | None = None
+        has_box = np.ones(self.total, bool)
+        has_box[list(boxless)] = False
         if request.floor is None:
             self.scored = self.total - [r.score for r in records].count(None)
-            self.rows, self.records = np.arange(self.total), records
+            self.rows = np.flatnonzero(has_box)
+            self.records = list(compress(records, has_box.tobytes())) if boxless else records
             return
         raw = [r.score if r.score_original is None else r.score_original for r in records]
         scores = np.array(raw, float)
-        if np.isnan(scores).any():
-            raise bad_field(f"{place(raw.index(None))}.score", "the detection has no score")
+        if (unscored := has_box & ~np.isfinite(scores)).any():
+            problem = "the detection has no score, or one that is not a finite number"
+            raise bad_field(f"{place(int(unscored.argmax()))}.score", problem)
         self.scored = self.total
-        self.rows = np.flatnonzero(scores >= request.floor)
+        self.rows = np.flatnonzero(has_box & (scores >= request.floor))
         self.records = [records[row] for row in self.rows.tolist()]
         self._score = scores[self.rows]
 
@@ -133,24 +167,27 @@ class BoxReader:
             if any(inners):
                 inner = np.full_like(values, np.nan)
                 present = [box for box in inners if box]
-                inner[[box is not None for box in inners]] = self._quads(present)
+                inner[[box is not None for box in inners]] = self._as_sides(present)
         if [r.score_original for r in records].count(None) < len(records):
             new = [None if r.score_original is None else r.score for r in records]
             shipped_score = np.array(new, float)
         stated = [r.uncertainty for r in records]
         if stated.count(None) < len(records):
-            uncertainty = np.array([u if type(u) in (int, float) else None for u in stated], float)
+            uncertainty = np.array([as_number(value) for value in stated], float)
         return Boxes(values, image, label, self._score, shipped, inner, shipped_score, uncertainty)
 
     def _packed(self, boxes: list[Any]) -> Floats:
         # MessagePack gives every float nine bytes: the fastest way from tuples to an array.
-        packed = msgspec.msgpack.encode(self._quads(boxes))
-        start = len(packed) - len(boxes) * _PACKED_QUAD.itemsize
-        values = np.frombuffer(packed, _PACKED_QUAD, offset=start)["items"]["value"].astype(float)
-        if len(values) and max(values.max(), -values.min()) > LARGEST_COORDINATE:
-            row = int(self.rows[np.abs(values).argmax() // 4])
+        packed = msgspec.msgpack.encode(self._as_sides(boxes))
+        start = len(packed) - len(boxes) * _PACKED_BOX.itemsize
+        values = np.frombuffer(packed, _PACKED_BOX, offset=start)["items"]["value"].astype(float)
+        if len(values) and not max(values.max(), -values.min()) <= LARGEST_COORDINATE:
+            row, side = divmod(int(np.abs(values).argmax()), 4)  # NaN counts as the largest
             problem = f"a coordinate is beyond {LARGEST_COORDINATE:,.0f}"
-            raise bad_field(f"{self._place(row)}.{self._box_key}", problem)
+            if not math.isfinite(values[row, side]):
+                problem = "NaN or Infinity is not a finite number"
+            place = f"{self._place(int(self.rows[row]))}.{self._box_key}"
+            raise bad_field(place + (f"[{side}]" if self._box_key == "bbox" else ""), problem)
         return values
 
 
@@ -161,6 +198,28 @@ def plain_id(value: Id) -> Id:
         whole = digits.removeprefix("-").isdecimal() and len(digits) < 100
         return int(digits) if whole and str(int(digits)) == digits else value
     return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def class_name(key: ClassKey) -> str:
+    return key[0] if isinstance(key, tuple) else str(plain_id(key))
+
+
+def frame_id(frame_index: Id) -> str | None:
+    """The id of a frame. It tells apart frames of one name, and is no id that a detector uses."""
+    return None if frame_index is None else f"{_FRAME_ID_PREFIX}{plain_id(frame_index)}"
+
+
+def is_frame_id(id: Id) -> bool:
+    return isinstance(id, str) and id.startswith(_FRAME_ID_PREFIX)
+
+
+def as_number(value: Any) -> float | None:
+    """A finite number, also if it is written as text; None for anything else."""
+    try:
+        number = float(value) if type(value) in (int, float, str) else math.nan
+    except (ValueError, OverflowError):
+        return None
+    return number if math.isfinite(number) else None
 
 
 def truth_value(value: object) -> bool | None:

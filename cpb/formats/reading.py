@@ -1,5 +1,6 @@
 """Reading everything under a path into one listing."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -9,9 +10,10 @@ import numpy as np
 from cpb.arrays import batches
 from cpb.errors import DataError
 from cpb.formats.chunks import CHUNK_BYTES
-from cpb.formats.conventions import Convention
+from cpb.formats.conventions import Convention, TruthRules
 from cpb.formats.document import open_document
 from cpb.formats.listing import Listing, Request
+from cpb.formats.repeats import find_repeats
 from cpb.formats.sources import Source, sources
 from cpb.parallel import in_processes
 from cpb.settings import Settings
@@ -27,12 +29,11 @@ class BoxFile:
     convention: Convention
     is_bdd: bool
     lists_images: bool
-    # In a folder or zip: each file's label under a hash of its boxes, to notice copies.
-    contents: dict[int, str]
+    truth_rules: Callable[[Listing], TruthRules]
 
 
 def read(path: Path, request: Request, settings: Settings) -> BoxFile:
-    """A file, or all the files of a folder or zip as one."""
+    """A file, or all the files of a folder or zip as one. Repeated detections are set aside."""
     found = sources(path)
 
     def read_batch(batch: slice) -> BoxFile:
@@ -40,40 +41,40 @@ def read(path: Path, request: Request, settings: Settings) -> BoxFile:
 
     sizes = np.array([source.size + _BYTES_PER_OPENING for source in found])
     files = list(in_processes(read_batch, batches(sizes, 2 * CHUNK_BYTES), least=4))
-    return replace(_joined(path, files), label=str(path))
+    file = replace(_joined(path, files), label=str(path))
+    return file if request.floor is None else replace(file, listing=without_repeats(file.listing))
+
+
+def without_repeats(listing: Listing) -> Listing:
+    is_repeat = find_repeats(listing.boxes)
+    if not is_repeat.any():
+        return listing
+    return replace(listing, boxes=listing.boxes[~is_repeat], repeats=listing.boxes[is_repeat])
 
 
 def _read_one(source: Source, request: Request, settings: Settings) -> BoxFile:
     document = open_document(source)
     layout = document.layout
     parts = list(document.records.map(partial(layout.read, request=request), Listing.joined))
-    listing, contents = layout.completed(Listing.joined(parts)), {}
-    if source.name and len(listing.boxes) and request.floor is not None:
-        contents[hash((listing.boxes.corners.tobytes(), *listing.image_keys))] = source.label
     return BoxFile(
         source.label,
-        listing,
+        layout.completed(Listing.joined(parts)),
         None if document.is_blank else layout.name,
         layout.convention(settings),
         layout.is_bdd,
         layout.lists_images,
-        contents,
+        layout.truth_rules,
     )
 
 
 def _joined(path: Path, files: list[BoxFile]) -> BoxFile:
     files = [file for file in files if file.layout] or files
-    first, contents = files[0], dict[int, str]()
+    first = files[0]
     for file in files:
-        for content, label in file.contents.items():
-            if contents.setdefault(content, label) != label:
-                raise DataError(
-                    f"{label} repeats the detections of {contents[content]}. Remove one."
-                )
         if file.layout != first.layout:
             raise DataError(
                 f"{path} mixes layouts: {first.label} is {first.layout} and {file.label} is "
                 f"{file.layout}. Keep one kind of file in it."
             )
     listing = Listing.joined([file.listing for file in files])
-    return replace(first, listing=listing, contents=contents)
+    return replace(first, listing=listing)

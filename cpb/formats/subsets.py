@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from functools import partial
 from itertools import compress
 
-from cpb.formats.chunks import raw_records
 from cpb.formats.coco import DataSet
+from cpb.formats.decoding import raw_records
 from cpb.formats.document import open_document
 from cpb.formats.listing import ImageKey
 from cpb.formats.sources import Source

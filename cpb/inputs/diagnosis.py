@@ -49,7 +49,7 @@ def check_reading(
                 "class names."
             )
         return
-    meanings, options = zip(*_differences(given, best, file.is_bdd))
+    meanings, options = zip(*_differences(given, best, file.convention.is_fixed))
     message = (
         f"{file.label} seems to have {' and '.join(meanings)}: read that way, {then.sum():,} of "
         f"{len(now):,} sampled detections find an object, against {now.sum():,} now. "
@@ -90,10 +90,10 @@ def _best_reading(sample: Sample, given: Reading) -> Reading:
     )
 
 
-def _differences(old: Reading, new: Reading, is_bdd: bool) -> Iterator[tuple[str, str]]:
+def _differences(old: Reading, new: Reading, is_fixed: bool) -> Iterator[tuple[str, str]]:
     """What the new reading says of the file, and the option for it."""
     if (order := new.convention.order) != old.convention.order:
-        remedy = "(convert it to BDD100K's x1, y1, x2, y2)" if is_bdd else f"--box-format {order}"
+        remedy = "(convert it to BDD100K's x1, y1, x2, y2)" if is_fixed else f"--box-format {order}"
         yield f"boxes as {_BOXES[order]}", remedy
     if new.convention.normalised and not old.convention.normalised:
         yield "normalised coordinates", "--normalised"

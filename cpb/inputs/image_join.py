@@ -1,20 +1,23 @@
 """The one place where a detection's image is found among the truth's."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import product
 
 import numpy as np
 
 from cpb.boxes import Ints
 from cpb.errors import DataError
-from cpb.formats.listing import Id, ImageKey, plain_id
+from cpb.formats.listing import Id, ImageKey, is_frame_id, plain_id
 from cpb.images import Images, stem
 from cpb.text import folded
 
 NOT_FOUND = -1
 _AMBIGUOUS = -2
 _Path = tuple[str, ...]
+_Frame = tuple[str, str | None, Id]  # name, video and frame id
 _SEPARATOR = re.compile(r"[/\\]")
 
 
@@ -27,9 +30,12 @@ class ImageJoin:
         """The index of the image that each key means, or NOT_FOUND."""
         names: dict[int, tuple[str, str | None]] = {}
         ids: dict[int, Id] = {}
+        frames: dict[int, _Frame] = {}
         for row, key in enumerate(keys):
             if not isinstance(key, tuple):
                 ids[row] = key
+            elif key[0] is not None and is_frame_id(key[2]):
+                names[row], frames[row] = (key[0], key[1]), (key[0], key[1], key[2])
             elif key[0] is not None and (self._have_names or key[2] is None):
                 names[row] = (key[0], key[1])
             else:
@@ -37,12 +43,15 @@ class ImageJoin:
         found = np.full(len(keys), NOT_FOUND)
         found[list(names)] = self._by_name(list(names.values()), file)
         found[list(ids)] = self._by_id_or_stem(list(ids.values()), image_ids)
+        if frames:
+            rows = list(frames)
+            found[rows] = self._by_frame(list(frames.values()), found[rows].tolist(), file)
         if (found == _AMBIGUOUS).any():
             key = keys[int((found == _AMBIGUOUS).argmax())]
             raise DataError(
                 f"{file} has detections on {key[0] if isinstance(key, tuple) else key!r}, and "
                 "several images of the truth go by that name or id. Give each detection its "
-                "image's folder or videoName."
+                "image's folder, videoName or frameIndex."
             )
         return found
 
@@ -103,6 +112,24 @@ class ImageJoin:
             found.append(image)
         return found
 
+    def _by_frame(self, frames: list[_Frame], by_name: list[int], file: str) -> list[int]:
+        """`by_name`, corrected by frameIndex where either file has several frames of one name."""
+        frames_on = Counter(image for image, _ in set(zip(by_name, (f[2] for f in frames))))
+        found = []
+        for image, (name, video, id) in zip(by_name, frames):
+            if image == _AMBIGUOUS and (stem(name), None, None) in self._frames:
+                has_video = (stem(name), video, None) in self._frames
+                image = self._frames.get((stem(name), video if has_video else None, id), NOT_FOUND)
+            elif image >= 0 and frames_on[image] > 1:
+                if not is_frame_id(self._images.ids[image]):
+                    raise DataError(
+                        f"{file} has several frames named {name!r}, and the truth does not say "
+                        "which of them it labels. Give the truth its frameIndex."
+                    )
+                image = image if self._images.ids[image] == id else NOT_FOUND
+            found.append(image)
+        return found
+
     def _by_path(self, path: _Path) -> tuple[int, int]:
         """The image whose path shares the longest ending with `path`, and that ending's length."""
         for start in range(len(path)):
@@ -113,6 +140,15 @@ class ImageJoin:
     @cached_property
     def _ids(self) -> dict[object, int]:
         return _index(self._images.ids)
+
+    @cached_property
+    def _frames(self) -> dict[tuple[str, str | None, Id], int]:
+        """Each frame under its stem, video and id, and with None for the video, the id or both."""
+        images, frames = self._images, dict[tuple[str, str | None, Id], int]()
+        for row, (name, video, id) in enumerate(zip(images.stems, images.videos, images.ids)):
+            for key in product([name], {video, None}, [id, None] if is_frame_id(id) else []):
+                frames[key] = _AMBIGUOUS if key in frames else row
+        return frames
 
     @cached_property
     def _numbers(self) -> dict[object, int]:

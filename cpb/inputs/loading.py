@@ -1,6 +1,7 @@
 """From two paths to a `Dataset`."""
 
 import logging
+import math
 from collections import Counter
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -8,21 +9,22 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from cpb.arrays import sifted, tallied
+from cpb.arrays import sifted
 from cpb.boxes import Boxes, Floats, Ints, is_empty
 from cpb.classes import UNLISTED, UNSELECTED, ClassTable
 from cpb.dataset import Dataset
 from cpb.errors import DataError
 from cpb.files import PathLike
 from cpb.formats.conventions import Convention
-from cpb.formats.listing import ImageKey, Request
+from cpb.formats.listing import ImageKey, Request, is_frame_id
 from cpb.formats.reading import BoxFile, read
 from cpb.images import sizes_needed
 from cpb.inputs.diagnosis import check_reading
 from cpb.inputs.index import Index
-from cpb.inputs.truth import Truth, read_truth
+from cpb.inputs.refusals import no_detections, no_objects
+from cpb.inputs.truth import Truth, image_sizes, read_truth
 from cpb.settings import Settings
-from cpb.text import folded, listed
+from cpb.text import counted, folded, listed
 
 log = logging.getLogger("cpb")
 
@@ -42,6 +44,7 @@ class Joined:
 def load(gt: PathLike, dt: PathLike, settings: Settings, floor: float) -> Dataset:
     """The truth, and the detections that score `floor` or more."""
     joined = join(open_truth(gt, settings), dt, settings, floor)
+    joined.file.convention.check_box_format(settings.box_format, joined.file.label)
     data = dataset(joined, settings, joined.truth.classes().chosen(settings))
     if data.classes.contradicted_by(joined.file.listing.class_keys, settings, joined.file.is_bdd):
         # A later file with bare ids could mean either numbering, so it will have to say which.
@@ -69,6 +72,9 @@ def join(truth: Truth, dt: PathLike, settings: Settings, floor: float) -> Joined
     image_of_key = truth.join.find(keys, file.label, settings.image_ids)
     if file.listing.total and (image_of_key < 0).all():
         raise _no_common_image(truth, file.label, file.listing.image_keys, settings.dt_index)
+    if not file.convention.normalised:
+        _check_sizes(truth, image_of_key, _stated_sizes(file), file.label)
+        _check_sizes(truth, image_of_key, index.sizes(keys, file.label), str(settings.dt_index))
     if not truth.images.have_sizes:
         sizes, known = truth.images.sizes.copy(), image_of_key >= 0
         sizes[image_of_key[known]] = index.sizes(keys, file.label)[known]
@@ -92,52 +98,112 @@ def dataset(joined: Joined, settings: Settings, classes: ClassTable) -> Dataset:
     """This uses up the detections of `joined`, whose coordinates it converts in place."""
     truth, file, listing = joined.truth, joined.file, joined.file.listing
     classes = joined.index.classes(classes)
+    objects, regions, left_out = truth.labelled(classes)
+    if truth.file.listing.total and not len(objects):
+        raise no_objects(truth.file.label, left_out, len(regions))
     classes.check_ids_have_names(listing.class_keys, settings, file.label)
-    image = check(joined, settings, classes)
-    label = classes.labels_of(listing.class_keys, settings, file.is_bdd)[listing.boxes.label]
-    _check_classes(file, label, classes, settings)
+    check(joined, settings, classes)
+    found, dropped = _usable_detections(joined, settings, classes)
+    scores = {reason: boxes.scores for reason, boxes in dropped.items()}
+    if listing.repeats is not None:
+        scores["repeated"] = listing.repeats.scores
+    lost = listing.detections_left_out + Counter({why: len(b) for why, b in dropped.items()})
+    nothing_left = not len(found) and _is_misread(joined, settings, classes, scores)
+    _check_classes(file, dropped, classes, settings, nothing_left)
+    if nothing_left:
+        raise no_detections(file.label, lost)
+    found = replace(found, excused=truth.excuses(classes, found))
+    tags = truth.file.listing.tags
+    return Dataset(truth.images, classes, objects, regions, found, tags, left_out + lost, scores)
+
+
+def make_corners(boxes: Boxes, convention: Convention, sizes: Floats | None) -> None:
+    convention.convert(boxes, sizes)
+
+
+def _usable_detections(
+    joined: Joined, settings: Settings, classes: ClassTable
+) -> tuple[Boxes, dict[str, Boxes]]:
+    """The detections that can be judged, in corners; and the others by reason."""
+    file, boxes = joined.file, joined.file.listing.boxes
+    image = joined.image_of_key[boxes.image]
+    label = classes.labels_of(file.listing.class_keys, settings, file.is_bdd)[boxes.label]
     sizes = None
     if file.convention.normalised:
-        sizes = np.where(image[:, None] < 0, 1, truth.images.sizes[image])
+        sizes = np.where(image[:, None] < 0, 1, joined.truth.images.sizes[image])
         if np.isnan(sizes).any():
             raise sizes_needed("--normalised", "the truth does not give them all")
-    found = replace(listing.boxes, image=image, label=label)
-    make_corners(found, file.convention, sizes)
+    file.convention.convert(boxes, sizes)
     kept, dropped = sifted(
         on_unlisted_images=image < 0,
         of_unlisted_classes=label == UNLISTED,
         of_unselected_classes=label == UNSELECTED,
-        empty=is_empty(found.corners),
+        empty=is_empty(boxes.corners),
     )
-    scores = {reason: found.scores[rows] for reason, rows in dropped.items()}
-    found = found[kept]
-    found = replace(found, excused=truth.excuses(classes, found))
-    objects, regions, left_out = truth.labelled(classes)
-    left_out += tallied(dropped) + Counter(below_threshold=listing.total - len(listing.boxes))
-    tags = truth.file.listing.tags
-    return Dataset(truth.images, classes, objects, regions, found, tags, left_out, scores)
+    usable = replace(boxes, image=image, label=label)[kept]
+    return usable, {reason: boxes[rows] for reason, rows in dropped.items()}
 
 
-def make_corners(boxes: Boxes, convention: Convention, sizes: Floats | None) -> None:
-    """Turn every set of coordinates, as a file wrote them, into corners in pixels."""
-    for values in (boxes.corners, boxes.shipped, boxes.shipped_inner):
-        if values is not None:
-            convention.make_corners(values, sizes)
+def _is_misread(
+    joined: Joined, settings: Settings, classes: ClassTable, dropped_scores: dict[str, Floats]
+) -> bool:
+    """No usable detection was read. Is that the file's fault, or did the detector find nothing?"""
+    listing, path = joined.file.listing, Path(joined.file.label)
+    if not any((scores >= settings.threshold).any() for scores in dropped_scores.values()):
+        # SAHI writes a record without a box for a picture with nothing in it.
+        return listing.counts["without_box"] == listing.total > len(listing.image_keys)
+    if not listing.detections_left_out["below_threshold"] or not (path.is_file() or path.is_dir()):
+        return True
+    with_low_scores = join(joined.truth, path, settings, -math.inf)
+    return not len(_usable_detections(with_low_scores, settings, classes)[0])
 
 
-def _check_classes(file: BoxFile, label: Ints, classes: ClassTable, settings: Settings) -> None:
-    unlisted = np.unique(file.listing.boxes.label[label == UNLISTED]).tolist()
-    if not unlisted:
+def _check_classes(
+    file: BoxFile,
+    dropped: dict[str, Boxes],
+    classes: ClassTable,
+    settings: Settings,
+    nothing_left: bool,
+) -> None:
+    unlisted = dropped["of_unlisted_classes"]
+    if not len(unlisted):
         return
-    keys = [file.listing.class_keys[key] for key in unlisted]
+    keys = [file.listing.class_keys[key] for key in np.unique(unlisted.label).tolist()]
     names = listed(name or f"id {key}" for key, name in zip(keys, classes.names_of(keys, settings)))
-    if (label == UNLISTED).all():
+    if nothing_left and len(unlisted) == len(file.listing.boxes):
         raise DataError(
             f"{file.label} has no class in common with the truth: it has {names}, and the truth "
             f"has {listed(classes.names) or 'none'}. Join names with --merge NEW=a,b, or name ids "
             "with --dt-classes, --class-offset or --dt-index."
         )
     log.warning(f"Classes that the truth does not list: {names}.")
+
+
+def _stated_sizes(file: BoxFile) -> Floats:
+    """The size that the file gives the image of each of its keys; NaN where it gives none."""
+    listing = file.listing
+    if not listing.images:
+        return np.full((len(listing.image_keys), 2), np.nan)
+    row: dict[ImageKey, int] = {image.key: at for at, image in enumerate(listing.images)}
+    stated = np.vstack([image_sizes(listing.images, Settings()), [np.nan, np.nan]])
+    return stated[np.array([row.get(key, -1) for key in listing.image_keys], np.int64)]
+
+
+def _check_sizes(truth: Truth, image_of_key: Ints, sizes: Floats, file: str) -> None:
+    """Boxes on a resized picture may still pair, and would all be a little wrong."""
+    true_sizes = truth.images.sizes[image_of_key]
+    differs = (image_of_key >= 0) & (np.abs(sizes - true_sizes) >= 1).any(axis=1)
+    if differs.any():
+        row = int(differs.argmax())
+        theirs, ours = ("{:g}x{:g}".format(*size[row]) for size in (sizes, true_sizes))
+        raise DataError(
+            f"{file} and {truth.file.label} disagree on the size of "
+            f"{counted(len(np.unique(image_of_key[differs])), 'image')}: "
+            f"{truth.images.title(int(image_of_key[row]))!r} is {theirs} in the first and {ours} "
+            "in the second. If the detector ran on resized pictures, scale its boxes and sizes to "
+            "the truth's. Otherwise correct the wrong size; --image-size gives one to a truth "
+            "that states none."
+        )
 
 
 def _check_crowding(file: str, image: Ints, truth: Truth) -> None:
@@ -155,7 +221,7 @@ def _no_common_image(truth: Truth, file: str, keys: list[ImageKey], index: str |
     theirs += f" of {index}" if index else ""
     images = truth.images
     ours = [
-        repr(name) + ("" if id is None else f" (id {id!r})")
+        repr(name) + ("" if id is None or is_frame_id(id) else f" (id {id!r})")
         for name, id in zip(images.names[:3], images.ids)
     ]
     return DataError(

@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 
 from cpb.arrays import marked
-from cpb.boxes import Boxes, Ints, Mask, is_empty
+from cpb.boxes import Boxes, Ints, Mask, is_empty, turned_extents
 from cpb.classes import ClassTable
 from cpb.formats.bdd import Frames
 from cpb.formats.conventions import Convention
@@ -158,6 +158,8 @@ class Sample:
         if key not in self._known_edges:
             found, true = self._found, self._objects(reading.image_ids)
             corners = key[0].to_corners(found.corners, self._truth.images.sizes[found.image])
+            if found.rotation is not None:
+                corners = turned_extents(corners, found.rotation)
             rows = np.flatnonzero(~is_empty(corners) & np.isfinite(corners).all(axis=1))
             edges = candidates(corners[rows], found.image[rows], true.corners, true.image, 0.5)
             self._known_edges[key] = edges._replace(detection=rows[edges.detection])

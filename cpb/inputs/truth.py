@@ -8,16 +8,26 @@ from pathlib import Path
 
 import numpy as np
 
-from cpb.arrays import sifted, tallied
+from cpb.arrays import factorised, sifted, tallied
 from cpb.boxes import Boxes, Floats, Ints, Mask, is_empty
 from cpb.classes import ClassTable
 from cpb.errors import DataError
-from cpb.formats import bdd
-from cpb.formats.listing import ClassKey, Image, Request, plain_id
-from cpb.formats.reading import BoxFile, read
+from cpb.formats.conventions import TruthRules
+from cpb.formats.listing import (
+    ClassKey,
+    Id,
+    Image,
+    Listing,
+    Request,
+    class_name,
+    is_frame_id,
+    plain_id,
+)
+from cpb.formats.reading import BoxFile, read, without_repeats
 from cpb.images import Images
 from cpb.inputs.image_join import ImageJoin
 from cpb.settings import Settings
+from cpb.vocabulary import plain_name
 
 log = logging.getLogger("cpb")
 
@@ -29,18 +39,24 @@ class Truth:
     # In corners. `image` is -1 where it is unlisted, and `label` indexes the file's class keys.
     objects: Boxes
     regions: Boxes
+    all_classes: ClassTable
 
     @cached_property
     def join(self) -> ImageJoin:
         return ImageJoin(self.images, any(image.key[0] for image in self.file.listing.images))
 
     def classes(self) -> ClassTable:
-        return ClassTable.of_truth(self.file.listing.class_keys, self.file.is_bdd)
+        return self.all_classes
 
     def labelled(self, classes: ClassTable) -> tuple[Boxes, Boxes, Counter[str]]:
         """The objects and the regions of the chosen classes, and a count of what is left out."""
-        label_of_key = classes.truth_labels(self.file.listing.class_keys)
-        chosen, left_out = [], Counter[str]()
+        listing = self.file.listing
+        label_of_key = classes.truth_labels(listing.class_keys)
+        chosen = []
+        left_out = +Counter(
+            objects_without_box=listing.counts["without_box"],
+            repeated_objects=len(listing.repeats or ()),
+        )
         for boxes in (self.objects, self.regions):
             label = label_of_key[boxes.label]
             kept, dropped = sifted(
@@ -53,10 +69,13 @@ class Truth:
         return chosen[0], chosen[1], left_out
 
     def excuses(self, classes: ClassTable, found: Boxes) -> Mask | None:
-        """LVIS labels only some classes in each image. Which detections cannot be false?"""
-        fields = self.images.fields
-        federated = np.array([entry.get("neg_category_ids") is not None for entry in fields], bool)
-        if not federated.any():
+        """LVIS and TAO label only some classes in each image. Which detections cannot be false?"""
+        lists = {
+            row: image.class_lists
+            for row, image in enumerate(self.file.listing.images)
+            if image.class_lists is not None
+        }
+        if not lists:
             return None
         count = len(classes.names)
         keys = self.file.listing.class_keys
@@ -66,20 +85,24 @@ class Truth:
             if isinstance(key, tuple)
         }
 
-        def groups(key: str) -> list[int]:
+        def groups(ids_of_image: dict[int, list[Id]]) -> list[int]:
             return [
                 image * count + label
-                for image, entry in enumerate(fields)
-                for id in entry.get(key) or ()
+                for image, ids in ids_of_image.items()
+                for id in ids
                 if (label := label_of.get(plain_id(id), -1)) >= 0
             ]
 
+        # A class that is annotated anywhere in a video is labelled in all its frames.
+        videos = {row: self.images.videos[row] for row, own in lists.items() if own.is_of_video}
+        _, scope = factorised([videos.get(row, row) for row in range(len(self.images))])
         objects, regions, _ = self.labelled(classes)
-        annotated = [boxes.image * count + boxes.label for boxes in (objects, regions)]
+        annotated = [scope[boxes.image] * count + boxes.label for boxes in (objects, regions)]
         group = found.image * count + found.label
-        checked = np.isin(group, np.concatenate([*annotated, groups("neg_category_ids")]))
-        partial = np.isin(group, groups("not_exhaustive_category_ids"))
-        excused: Mask = federated[found.image] & (~checked | partial)
+        checked = np.isin(scope[found.image] * count + found.label, np.concatenate(annotated))
+        checked |= np.isin(group, groups({row: own.absent for row, own in lists.items()}))
+        partial = np.isin(group, groups({row: own.incomplete for row, own in lists.items()}))
+        excused: Mask = np.isin(found.image, list(lists)) & (~checked | partial)
         return excused
 
 
@@ -99,23 +122,48 @@ def read_truth(path: Path, settings: Settings, fields: frozenset[str] = frozense
         twice = next(i.key for row, i in enumerate(listing.images) if index[i.key] != row)
         raise DataError(
             f"{path} lists the image {twice[0] or twice[2]!r} twice. Remove one, or give frames "
-            "of different videos their videoName."
+            "of one name their videoName or frameIndex."
         )
+    rules = file.truth_rules(listing)
+    if rules.note:
+        log.warning(f"{path} {rules.note}")
+    listing = without_repeats(_follow_rules(listing, rules))
     image = np.array([index.get(key, -1) for key in listing.image_keys], np.int64)  # type: ignore[arg-type]
     objects, regions = (replace(b, image=image[b.image]) for b in (listing.boxes, listing.regions))
     sizes = image_sizes(listing.images, settings)
-    if not file.is_bdd:
+    if not file.convention.is_fixed:
         _refuse_corners(path, objects.corners, objects.image, sizes)
-    file.convention.make_corners(objects.corners)
-    file.convention.make_corners(regions.corners)
-    if file.is_bdd and bdd.fit_default_size(objects.corners):
-        sizes = np.where(np.isnan(sizes), bdd.DEFAULT_SIZE, sizes)
-    return Truth(file, image_table(listing.images, sizes), objects, regions)
+    file.convention.convert(objects)
+    file.convention.convert(regions)
+    sizes = np.where(np.isnan(sizes), rules.default_size or np.nan, sizes)
+    classes = ClassTable.of_truth(listing.class_keys, rules.has_bdd_renames)
+    images = image_table(listing.images, sizes)
+    return Truth(replace(file, listing=listing), images, objects, regions, classes)
+
+
+def _follow_rules(listing: Listing, rules: TruthRules) -> Listing:
+    """Settle which boxes are objects and which are ignore regions."""
+    objects, regions = listing.boxes, listing.regions
+    if listing.crowd_masks is not None and rules.crowd_masks_are_objects:
+        objects = Boxes.joined([objects, listing.crowd_masks])
+    elif listing.crowd_masks is not None:
+        regions = Boxes.joined([regions, listing.crowd_masks])
+    keys = listing.class_keys
+    region_of = [rules.region_classes.get(plain_name(class_name(key))) for key in keys]
+    if any(region_of):
+        is_region = np.array([name is not None for name in region_of])[objects.label]
+        objects, regions = objects[~is_region], Boxes.joined([regions, objects[is_region]])
+        keys = [(name, None) if name else key for name, key in zip(region_of, keys)]
+    return replace(listing, boxes=objects, regions=regions, crowd_masks=None, class_keys=keys)
 
 
 def image_table(images: list[Image], sizes: Floats) -> Images:
     names = [image.key[0] or str(image.key[2]) for image in images]
     videos, ids = [image.key[1] for image in images], [image.key[2] for image in images]
+    # Frames that share a name are the frames of one video, which goes by that name.
+    frames = Counter(name for name, id in zip(names, ids) if is_frame_id(id))
+    if len(frames) < frames.total():
+        videos = [v or (name if frames[name] > 1 else None) for name, v in zip(names, videos)]
     return Images(names, videos, ids, sizes, [image.fields for image in images])
 
 
