@@ -1,28 +1,24 @@
 """Using every core: threads for NumPy, which releases the GIL, and processes for parsing."""
 
-import os
-import signal
 import sys
 import threading
-from collections import deque
 from collections.abc import Callable, Generator, Sequence
-from typing import Any, TypeVar
+from contextlib import closing
+from typing import TypeVar
 
-from cpb.errors import DataError
+from cpb.cores import usable_cores
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _BLOCK_ROWS = 1 << 14
 
-# In a forked worker: the job that it inherited, so that only indices and results are pickled.
-_job: Callable[[int], Any] | None = None
+_is_worker = False
 
 
 def cores() -> int:
-    if _job is not None:
-        return 1
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    """The cores to spread work over. In a worker process that is one: the others are taken."""
+    return 1 if _is_worker else usable_cores()
 
 
 def in_threads(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
@@ -44,53 +40,24 @@ def in_processes(
     work: Callable[[Item], Result], items: Sequence[Item], least: int = 2
 ) -> Generator[Result, None, None]:
     """`map(work, items)`, on all cores if there are `least` items and forking is safe."""
-    if len(items) < least or cores() < 2 or sys.platform != "linux":
-        yield from map(work, items)
-        return
-    import multiprocessing
-    from concurrent.futures import Future
-    from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
+    if len(items) >= least and cores() > 1 and _can_fork():
+        from cpb.workers import Workers
 
-    if threading.active_count() > 1 or multiprocessing.current_process().daemon:
-        yield from map(work, items)
-        return
-    workers = min(cores(), len(items))
-    context = multiprocessing.get_context("fork")
-    pool = ProcessPoolExecutor(workers, context, _adopt, (lambda index: work(items[index]),))
-    # A short queue keeps memory flat when results come faster than the caller takes them.
-    waiting: deque[Future[Result]] = deque()
-    try:
-        for index in range(len(items)):
-            waiting.append(pool.submit(_run, index))
-            if len(waiting) > 4 * workers:
-                yield waiting.popleft().result()
-        while waiting:
-            yield waiting.popleft().result()
-    except BrokenProcessPool:
-        raise DataError(
-            "A worker process was killed, most likely for lack of memory. Free some and run again."
-        ) from None
-    finally:
-        pool.shutdown(cancel_futures=True)
+        def job(index: int) -> Result:
+            global _is_worker
+            _is_worker = True
+            return work(items[index])
+
+        with closing(Workers(job)) as workers:
+            if workers.start(min(cores(), len(items))):
+                yield from workers.results(len(items))
+                return
+    yield from map(work, items)
 
 
-def _adopt(job: Callable[[int], Any]) -> None:
-    global _job
-    _job = job
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    threading.Thread(target=_die_with_parent, daemon=True).start()
-
-
-def _die_with_parent() -> None:
+def _can_fork() -> bool:
+    """A fork would copy the locks that other threads hold, and a daemon may have no children."""
     import multiprocessing
 
-    parent = multiprocessing.parent_process()
-    assert parent is not None
-    parent.join()
-    os._exit(1)
-
-
-def _run(index: int) -> Any:
-    assert _job is not None
-    return _job(index)
+    is_daemon = multiprocessing.current_process().daemon
+    return sys.platform == "linux" and threading.active_count() == 1 and not is_daemon

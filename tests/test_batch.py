@@ -1,6 +1,7 @@
 """Batches, pipes, clusters, and writes that are cut off."""
 
 import json
+import ntpath
 import os
 import resource
 import shutil
@@ -13,6 +14,9 @@ from pathlib import Path
 
 import pytest
 
+import cpb
+from cpb.errors import UsageError
+from cpb.shipping import planning
 from tests.helpers import CALIBRATION, CPB, TEST, read, save
 
 DETECTIONS = read(TEST[3])
@@ -57,6 +61,34 @@ def test_zips_and_linked_folders_are_part_of_a_batch(cli, margin_file):
     cli.json("apply", "--margins", margin_file, "--dt", "in", "-o", "out")
     names = {name for name in contents("out") if not name.startswith(".")}
     assert names == {"day0/0.json", "day1/1.json", "link/a.json", "packed.zip"}
+
+
+def planned(*names):
+    return {job.name: job.source.resolve() for job in planning.plan(names, Path("out"), [])}
+
+
+@pytest.mark.parametrize("name", ["link/../a.json", "link/../*.json", "li*/../a.json"])
+def test_two_dots_after_a_link_lead_where_the_system_goes(name):
+    save("a.json", [])
+    meant = save("far/a.json", []).resolve()
+    Path("far/inner").mkdir()
+    Path("link").symlink_to("far/inner")
+    assert list(planned(name).values()) == [meant]
+
+
+@pytest.mark.parametrize("name", ["in", "in/*", "in/*/*.json", "in/**/*.json"])
+def test_a_folder_keeps_its_own_name_beside_links_to_it(name):
+    save("in/run2/a.json", [])
+    Path("in/latest").symlink_to("run2")
+    for loop in ("in/run2/back", "in/run2/up"):
+        Path(loop).symlink_to("..")
+    assert list(planned(name)) == ["run2/a.json"]
+
+
+def test_inputs_on_two_drives(monkeypatch):
+    monkeypatch.setattr(os.path, "commonpath", ntpath.commonpath)
+    with pytest.raises(UsageError, match="different drives"):
+        planning._shared_folder([Path("C:/day"), Path("D:/night")])
 
 
 def test_a_bad_file_is_named_and_does_not_stop_the_rest(cli, margin_file):
@@ -164,36 +196,73 @@ def test_a_rerun_after_a_kill_finishes_the_batch(cli, margin_file):
     assert contents("out") == contents("clean")
 
 
-def test_a_cluster_that_loses_a_worker_gives_the_same_bytes(cli, margin_file):
-    from distributed import Client
+class Cluster:
+    """A Dask scheduler on this machine, and the processes that use it."""
 
+    DASK = (sys.executable, "-m", "dask")
+    LOCAL = ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0")
+
+    def __init__(self, running):
+        self._running, file = running, Path("scheduler.json")
+        self.start(*self.DASK, "scheduler", "--port", "0", "--scheduler-file", file, *self.LOCAL)
+        wait_for(lambda: file.exists() and file.read_text().endswith("}"))
+        self.address = read(file)["address"]
+
+    def start(self, *command, stderr=subprocess.DEVNULL, **options):
+        process = self._running.enter_context(subprocess.Popen(command, stderr=stderr, **options))
+        self._running.callback(process.kill)
+        return process
+
+    def add_workers(self, count, **options):
+        from distributed import Client
+
+        command = (*self.DASK, "worker", self.address, "--nthreads", "1", "--no-nanny", *self.LOCAL)
+        workers = [self.start(*command, **options) for _ in range(count)]
+        with Client(self.address, set_as_default=False) as client:
+            client.wait_for_workers(count, timeout=120)
+        return workers
+
+
+@pytest.fixture
+def cluster():
+    with ExitStack() as running:
+        yield Cluster(running)
+
+
+def test_a_cluster_that_loses_a_worker_gives_the_same_bytes(cli, margin_file, cluster):
     archive(60, 200)
     arguments = ["apply", "--margins", margin_file, "--dt", "in", "-o"]
-    local = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
-    with ExitStack() as running:
-
-        def start(*command):
-            process = running.enter_context(subprocess.Popen(command, stderr=subprocess.DEVNULL))
-            running.callback(process.kill)
-            return process
-
-        dask = (sys.executable, "-m", "dask")
-        start(*dask, "scheduler", "--port", "0", "--scheduler-file", "scheduler.json", *local)
-        wait_for(
-            lambda: (
-                Path("scheduler.json").exists() and Path("scheduler.json").read_text().endswith("}")
-            )
-        )
-        address = read("scheduler.json")["address"]
-        workers = [
-            start(*dask, "worker", address, "--nthreads", "1", "--no-nanny", *local) for _ in "ab"
-        ]
-        with Client(address, set_as_default=False) as client:
-            client.wait_for_workers(2, timeout=120)
-        run = start(*CPB, *arguments, "cluster", "--scheduler", address)
-        wait_for(lambda: len(list(Path("cluster").rglob("*.stamp"))) >= 5)
-        os.kill(workers[0].pid, signal.SIGKILL)
-        assert len(list(Path("cluster").rglob("*.stamp"))) < 60
-        assert run.wait(timeout=120) == 0
+    workers = cluster.add_workers(2)
+    run = cluster.start(*CPB, *arguments, "cluster", "--scheduler", cluster.address)
+    wait_for(lambda: len(list(Path("cluster").rglob("*.stamp"))) >= 5)
+    os.kill(workers[0].pid, signal.SIGKILL)
+    assert len(list(Path("cluster").rglob("*.stamp"))) < 60
+    assert run.wait(timeout=120) == 0
     cli.json(*arguments, "local")
     assert contents("cluster") == contents("local")
+
+
+def test_a_cluster_without_a_usable_worker_says_so_and_writes_nothing(margin_file, cluster):
+    archive(2)
+    shutil.copytree(Path(cpb.__file__).parent, "other/cpb")
+    with Path("other/cpb/boxes.py").open("a") as module:
+        module.write("SLACK = 1\n")
+    command = [*CPB, "apply", "--margins", margin_file, "--dt", "in", "-o", "out"]
+    command += ["--scheduler", cluster.address]
+
+    def start(patience):
+        environment = os.environ | {"DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT": patience}
+        return cluster.start(*command, stderr=subprocess.PIPE, text=True, env=environment)
+
+    def error_of(run):
+        message = run.stderr.read()
+        assert run.wait() == 1
+        return message
+
+    assert "no running worker. Start one" in error_of(start("2s"))
+    waiting = start("120s")
+    assert "Waiting 120 s" in waiting.stderr.readline()
+    cluster.add_workers(1, cwd="other")
+    assert "went to a worker with cpb version" in error_of(waiting)
+    assert "Install the same cpb" in error_of(start("120s"))
+    assert not Path("out").exists()

@@ -67,6 +67,10 @@ def test_a_flag_beats_the_file_and_each_command_reads_its_own_keys():
         "--level coordinate --method additive --correction max",
         "--level image --by class",
         "--level coordinate --inner",
+        "--beta 0",
+        "--level recall --beta 0.1",
+        "--by class --size-bands 50",
+        "--confidence-iou 0.7",
         "--alpha 0",
         "--alpha 1",
         "--no-such-flag",
@@ -75,6 +79,28 @@ def test_a_flag_beats_the_file_and_each_command_reads_its_own_keys():
 def test_usage_errors(cli, flags):
     last = [word for word in flags.split() if word.startswith("--")][-1]
     assert last in cli.error("calibrate", *CALIBRATION, *flags.split(), code=2)
+
+
+@pytest.mark.parametrize(
+    ("command", "flags", "gives_it_meaning"),
+    [
+        ("compare", {"correction": "max", "methods": "adaptive"}, {"methods": "adaptive,additive"}),
+        ("compare", {"beta": 0.1}, {"level": "image"}),
+        ("evaluate", {"position_bins": 3}, {"confidence": "position"}),
+        ("report", {"position_least_count": 3}, {"confidence": "position"}),
+        ("evaluate", {"laece_bins": 3, "confidence": "bins"}, {"confidence": "localisation"}),
+        ("calibrate", {"confidence_cap": 3}, {"scores": "platt"}),
+    ],
+)
+def test_a_flag_needs_the_feature_that_it_tunes(command, flags, gives_it_meaning):
+    with pytest.raises(UsageError, match="means nothing here"):
+        resolve(command, flags)
+    assert set(flags) <= resolve(command, flags | gives_it_meaning)[1]
+
+
+def test_a_config_may_hold_what_only_other_commands_use(caplog):
+    assert from_file("beta: 0.1\nsize_bands: 150") == Settings(beta=0.1, size_bands=(150,))
+    assert not caplog.records
 
 
 def test_a_config_key_that_a_flag_makes_meaningless_is_dropped_with_a_note(cli):

@@ -160,3 +160,41 @@ def test_too_many_overlaps_are_refused(monkeypatch):
     same = [[0, 0, 9, 9]] * 10
     with pytest.raises(DataError, match="overlap in more than 99 ways"):
         match(dataset(boxes(same), boxes(same, score=0.9)), 0.5, "hungarian")
+
+
+def lines_and_columns(count):
+    """Lines of text, and beside them the same turned upright."""
+    lines = np.array([[0, 25 * at, 400, 25 * at + 20] for at in range(count)], float)
+    return np.concatenate([lines, lines[:, [1, 0, 3, 2]] + [500, 0, 500, 0]])
+
+
+@pytest.mark.parametrize("least", [0.1, 0.5])
+def test_stacked_boxes_are_compared_with_their_neighbours_only(least, monkeypatch):
+    true, compared = lines_and_columns(400), []
+    found = true + np.random.default_rng(0).normal(0, 3, true.shape)
+    monkeypatch.setattr(overlaps, "ious", lambda a, b: compared.append(len(a)) or ious(a, b))
+    group = np.zeros(len(true), np.int64)
+    edges = overlaps.candidates(found, group, true, group, least)
+    expected = np.argwhere(iou_table(found, true, least)).tolist()
+    assert sorted(np.c_[edges.detection, edges.truth].tolist()) == expected
+    assert sum(compared) < 40 * len(true)
+
+
+@pytest.mark.parametrize(("share", "expected"), [(0.2, [0, 1]), (0.5, [0]), (0, [0, 1, 2])])
+def test_a_detection_partly_inside_a_region(share, expected):
+    found = np.array([[0, 0, 10, 10], [7, 0, 17, 10], [90, 0, 99, 10]], float)
+    group = np.zeros(3, np.int64)
+    assert sorted(overlaps.in_regions(found, group, found[:1], group[:1], share)) == expected
+
+
+def test_greedy_matching_of_a_pile_takes_few_rounds(monkeypatch):
+    random, rounds, without = np.random.default_rng(0), [], assignment._without_boxes_of
+    monkeypatch.setattr(assignment, "_without_boxes_of", lambda *e: rounds.append(1) or without(*e))
+    true, found = random.uniform(0, 5, (2, 200, 4)) + np.array([0, 0, 100, 100])
+    matches = match(dataset(boxes(true), boxes(found, score=np.linspace(1, 0, 200))), 0.5, "greedy")
+    table, expected = iou_table(found, true, 0.5), []
+    for row in table:
+        expected.append(int(row.argmax()))
+        table[:, expected[-1]] = 0
+    assert matches.partner.tolist() == expected
+    assert len(rounds) < 5

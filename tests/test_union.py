@@ -93,3 +93,19 @@ def test_flagged_share_is_the_rasters(rows):
     image = np.array([at for _, at in rows], int)
     shares = flagged_shares(corners, image, np.full((3, 2), 32.0), np.arange(3))
     assert shares == pytest.approx([raster(corners[image == at]).mean() for at in range(3)])
+
+
+def test_stacked_lines_are_compared_with_their_neighbours_only(monkeypatch):
+    lines = np.array([[0, 25 * at, 400, 25 * at + 20] for at in range(1001)], float)
+    found, compared, to_cover = lines[::2], [], Growth._to_cover
+
+    def counting(growth, rectangles, box):
+        compared.append(len(box))
+        return to_cover(growth, rectangles, box)
+
+    monkeypatch.setattr(Growth, "_to_cover", counting)
+    growth = Growth(found, np.ones_like(found), np.zeros(len(found), np.int64))
+    needed = growth.needed(lines, np.zeros(len(lines), np.int64))
+    # A missed line is covered once its two neighbours, 30 pixels apart, have grown to meet.
+    assert needed == pytest.approx(15 * (np.arange(len(lines)) % 2), abs=1e-3)
+    assert sum(compared) < 20 * len(lines)

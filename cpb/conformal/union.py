@@ -11,13 +11,14 @@ from typing import NamedTuple
 import numpy as np
 
 from cpb.arrays import batches, expanded, rows_by_value, run_starts
-from cpb.boxes import OUTWARD, SLACK, Floats, Ints, Mask, extents, largest_side, widths
+from cpb.boxes import OUTWARD, SLACK, Floats, Ints, Mask, extents, heights, largest_side, widths
 from cpb.parallel import in_threads
-from cpb.sweep import Sweep
+from cpb.sweep import CROWDED, Sweep
 
 _TOLERANCE_PX = 5e-4
 _MOST_BOXES_PER_PIECE = 16  # with more, an object is cut into quarters that need fewer
 _MOST_CUTS = 5
+_SEARCH_DISTANCES = (0, 2, 8, 32, 128)  # in widths or heights of the object
 _CELLS_PER_BATCH = 1 << 20
 
 
@@ -41,12 +42,18 @@ def covered(objects: Floats, object_group: Ints, boxes: Floats, box_group: Ints)
 class Growth:
     def __init__(self, corners: Floats, scale: Floats, group: Ints) -> None:
         self._corners, self._scale = corners, scale
-        self._sweep = Sweep(group, (corners[:, 0] + corners[:, 2]) / 2)
+        self._sweep = Sweep(group, corners)
         order = np.argsort(group, kind="stable")
         starts = run_starts(group[order])
         self._groups = group[order[starts]]
-        self._half_width = np.maximum.reduceat(widths(corners)[order], starts) / 2
-        self._fastest = np.maximum.reduceat(np.maximum(scale[:, 0], scale[:, 2])[order], starts)
+        self._is_crowded = np.diff(starts, append=len(group)) > CROWDED
+
+        def largest_in_group(values: Floats) -> Floats:
+            return np.maximum.reduceat(values[order], starts)
+
+        # Along x and along y, for each group.
+        self._half_length = [largest_in_group(length(corners)) / 2 for length in (widths, heights)]
+        self._fastest = [largest_in_group(np.maximum(*scale.T[axis::2])) for axis in (0, 1)]
 
     def needed(
         self, objects: Floats, group: Ints, limit: float = np.inf, exact: bool = True
@@ -62,19 +69,22 @@ class Growth:
         slot = np.searchsorted(self._groups, group).clip(max=len(self._groups) - 1)
         rows = np.flatnonzero(self._groups[slot] == group)
         objects, group, slot = objects.take(rows, axis=0), group[rows], slot[rows]
-        high = np.minimum(self._best_nearby(objects, group), 2 * limit)
+        high = np.minimum(self._upper_bound(objects, group, slot), 2 * limit)
         values = np.maximum(high, 0)
 
         todo = np.flatnonzero(high > 0)
         objects, group, slot, high = objects[todo], group[todo], slot[todo], high[todo]
-        reach = self._half_width[slot] + high * self._fastest[slot] + SLACK
-
         low = np.zeros(len(objects))
+
+        def reach(rows: slice, axis: int) -> Floats:
+            """How far from an object the centre of a detection that touches it can lie."""
+            growth = high[rows] * self._fastest[axis][slot[rows]]
+            return np.asarray(self._half_length[axis][slot[rows]] + growth + SLACK)
 
         def narrow(owner: Ints, box: Ints) -> _Open:
             return self._narrowed(objects, low, high, owner, box)
 
-        parts = self._sweep.visit(group, objects[:, 0] - reach, objects[:, 2] + reach, narrow)
+        parts = self._sweep.visit(group, objects, reach, narrow)
         bounds = _Open(*map(np.concatenate, zip(*parts)))
         if exact:
             size = float(np.median(widths(objects[:1000]))) if len(objects) else 1
@@ -85,15 +95,30 @@ class Growth:
         result[rows] = values
         return result
 
-    def _best_nearby(self, objects: Floats, group: Ints) -> Floats:
-        """An upper bound, from single detections whose centre is above, in or below the object."""
+    def _upper_bound(self, objects: Floats, group: Ints, slot: Ints) -> Floats:
+        """What one detection near each object needs; infinite if there is none.
+
+        An object without a bound is compared with its whole group, so in a crowded group the
+        search goes further out.
+        """
+        best = self._best_nearby(objects, group, _SEARCH_DISTANCES[0])
+        for distance in _SEARCH_DISTANCES[1:]:
+            rows = np.flatnonzero(np.isinf(best) & self._is_crowded[slot])
+            if len(rows):
+                best[rows] = self._best_nearby(objects[rows], group[rows], distance)
+        return best
+
+    def _best_nearby(self, objects: Floats, group: Ints, distance: float) -> Floats:
         best = np.full(len(objects), np.inf)
 
         def lower(owner: Ints, box: Ints) -> None:
             whole, starts = self._to_cover(objects.take(owner, axis=0), box)[0], run_starts(owner)
             best[owner[starts]] = np.minimum.reduceat(largest_side(whole), starts)
 
-        self._sweep.visit(group, objects[:, 0], objects[:, 2], lower)
+        def reach(rows: slice, axis: int) -> Floats:
+            return distance * (objects[rows, axis + 2] - objects[rows, axis])
+
+        self._sweep.visit(group, objects, reach, lower)
         return best
 
     def _to_cover(self, rectangles: Floats, box: Ints) -> tuple[Floats, Floats]:

@@ -2,19 +2,20 @@
 
 A cut is a guess: it is made without parsing. But a chunk that starts between two records and
 parses must also end between two records, so parsing the chunks in order proves every guess.
+Where records are too large for guesses to hit, their ends are found by counting braces.
 """
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, suppress
 from dataclasses import dataclass
-from itertools import islice
 from typing import TypeVar
 
 import msgspec
 import numpy as np
 
 from cpb.errors import DataError
+from cpb.formats.boundaries import record_ends
 from cpb.formats.faults import FAULTS, explained, is_truncation
 from cpb.formats.sources import Text, release
 from cpb.parallel import in_processes
@@ -24,6 +25,7 @@ Span = tuple[int, int]
 
 CHUNK_BYTES, PIECE_BYTES = 2 << 20, 256 << 10
 _LEAST_CHUNKS_FOR_PROCESSES = 6
+_MOST_MISSED_CUTS_IN_A_ROW = 1
 _BETWEEN_ITEMS = re.compile(rb"\}\s*,\s*\{")
 BETWEEN_LINES = re.compile(rb"\}([ \t]*[\r\n]\s*)\{")
 
@@ -33,6 +35,13 @@ raw_records = msgspec.json.Decoder(list[msgspec.Raw]).decode
 def _lines_as_array(lines: bytes | memoryview) -> bytes:
     # A JSON string cannot hold a raw line break, so this never touches a value.
     return b"[%b]" % BETWEEN_LINES.sub(b"},\n{", lines)
+
+
+def _attempt_all(
+    attempt: Callable[[Span], Result], spans: list[Span]
+) -> Generator[tuple[Span, Result], None, None]:
+    with closing(in_processes(attempt, spans, _LEAST_CHUNKS_FOR_PROCESSES)) as results:
+        yield from zip(spans, results)
 
 
 @dataclass(frozen=True)
@@ -67,20 +76,49 @@ class Records:
             finally:
                 release(self.text)
 
-        spans = self._cut((0, len(self.view)), CHUNK_BYTES)
         done: list[Span] = []
-        with closing(in_processes(attempt, spans, _LEAST_CHUNKS_FOR_PROCESSES)) as results:
-            attempts = zip(spans, results)
+        with closing(self._attempt_in_order(attempt)) as attempts:
             for span, result in attempts:
-                more = 1
-                while is_truncation(result) and span[1] < len(self.view):  # undo a wrong cut
-                    *_, ((_, end), _) = islice(attempts, more)
-                    span, more = (span[0], end), 2 * more
-                    result = attempt(span)
                 if isinstance(result, Exception):
                     raise self._explained(result, span, done)
                 done.append(span)
                 yield result
+
+    def _attempt_in_order(
+        self, attempt: Callable[[Span], Result]
+    ) -> Generator[tuple[Span, Result], None, None]:
+        """Each chunk with its result. A chunk that a wrong guess cut short is done again."""
+        end = len(self.view)
+        with closing(_attempt_all(attempt, self._guess_chunks())) as attempts:
+            for span, result in attempts:
+                if is_truncation(result) and span[1] < end:  # most wrong guesses come alone
+                    next_span, _ = next(attempts)
+                    span = (span[0], next_span[1])
+                    result = attempt(span)
+                if is_truncation(result) and span[1] < end:
+                    break
+                yield span, result
+            else:
+                return
+        yield from _attempt_all(attempt, self._cut_exactly((span[0], end)))
+
+    def _guess_chunks(self) -> list[Span]:
+        chunks = []
+        for start, end in self._cut((0, len(self.view)), CHUNK_BYTES):
+            is_too_long = end - start > (_MOST_MISSED_CUTS_IN_A_ROW + 2) * CHUNK_BYTES
+            chunks += self._cut_exactly((start, end)) if is_too_long else [(start, end)]
+        return chunks
+
+    def _cut_exactly(self, span: Span) -> list[Span]:
+        (start, end), spans = span, []
+        between = BETWEEN_LINES if self.are_lines else _BETWEEN_ITEMS
+        for ends in record_ends(self.view, *span):
+            late_enough = ends[ends >= start + CHUNK_BYTES]
+            if len(late_enough) and (cut := between.match(self.view, int(late_enough[0]), end)):
+                spans.append((start, cut.start() + 1))
+                start = cut.end() - 1
+            release(self.text)
+        return [*spans, (start, end)]
 
     def _explained(self, fault: Exception, span: Span, earlier: list[Span]) -> DataError:
         records = self.records_before + sum(len(raw_records(self._chunk(s))) for s in earlier)

@@ -10,6 +10,7 @@ from cpb.boxes import Floats, Ints, Mask
 from cpb.matching.overlaps import Edges
 
 _DOMINANCE_ROUNDS = 3
+_LEAST_SHARE_SETTLED_PER_ROUND = 0.25
 # Nearly all tangles are this small, and importing the solver takes longer than most runs do.
 _MOST_EDGES_TO_ENUMERATE = 16
 _LARGEST_DENSE_PROBLEM = 250_000
@@ -25,12 +26,25 @@ def uncontested(edges: Edges) -> Mask:
 
 def greedy(edges: Edges) -> Edges:
     """Go down the list and take every edge whose two boxes are still free."""
-    taken = [edges.take(np.arange(0))]
-    while len(edges.iou):
-        leading = _is_first(edges.detection) & _is_first(edges.truth)
-        taken.append(edges.take(leading))
+    taken = []
+    # A round takes, all at once, the edges that come first for both their boxes. In a pile of
+    # boxes that is one edge a round, and going down the list once is far quicker.
+    while count := len(edges.iou):
+        taken.append(edges.take(_is_first(edges.detection) & _is_first(edges.truth)))
         edges = _without_boxes_of(edges, taken[-1])
-    return Edges.joined(taken)
+        if count - len(edges.iou) < _LEAST_SHARE_SETTLED_PER_ROUND * count:
+            break
+    return Edges.joined([*taken, edges.take(_take_one_by_one(edges))])
+
+
+def _take_one_by_one(edges: Edges) -> Ints:
+    used_detections, used_truths, taken = set(), set(), []
+    for row, (detection, truth) in enumerate(zip(edges.detection.data, edges.truth.data)):
+        if detection not in used_detections and truth not in used_truths:
+            used_detections.add(detection)
+            used_truths.add(truth)
+            taken.append(row)
+    return np.array(taken, np.int64)
 
 
 def hungarian(edges: Edges) -> Edges:

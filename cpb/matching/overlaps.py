@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cpb.boxes import SLACK, Floats, Ints, Mask, areas, intersections, ious, widths
+from cpb.boxes import SLACK, Floats, Ints, Mask, areas, intersections, ious
 from cpb.errors import DataError
 from cpb.sweep import Sweep
 
@@ -37,8 +37,10 @@ def candidates(
 ) -> Edges:
     # At IoU 0.5 or more the object's centre is inside the detection; below, not far outside.
     outside = max(0.5 / least_iou - 1, 0) if least_iou else np.inf
-    reach = widths(found) * (outside + 1e-6) + SLACK
     crowding = np.zeros(int(found_group.max(initial=0)) // groups_per_image + 1, np.int64)
+
+    def reach(rows: slice, axis: int) -> Floats:
+        return (found[rows, axis + 2] - found[rows, axis]) * (outside + 1e-6) + SLACK
 
     def overlapping(detection: Ints, truth: Ints) -> Edges:
         overlap = ious(found.take(detection, axis=0), true.take(truth, axis=0))
@@ -54,9 +56,7 @@ def candidates(
             )
         return edges
 
-    sweep = Sweep(true_group, (true[:, 0] + true[:, 2]) / 2)
-    low, high = found[:, 0] - reach, found[:, 2] + reach
-    return Edges.joined(sweep.visit(found_group, low, high, overlapping))
+    return Edges.joined(Sweep(true_group, true).visit(found_group, found, reach, overlapping))
 
 
 def in_regions(
@@ -69,7 +69,11 @@ def in_regions(
         share = intersections(boxes, regions.take(region, axis=0)) / areas(boxes)
         return detection[share >= least_share - _RATIO_SLACK]
 
-    reach = SLACK if least_share >= 0.5 else np.inf
-    sweep = Sweep(found_group, (found[:, 0] + found[:, 2]) / 2)
-    low, high = regions[:, 0] - reach, regions[:, 2] + reach
-    return np.concatenate(sweep.visit(region_group, low, high, inside))
+    def reach(rows: slice, axis: int) -> float:
+        """With half its area inside, a detection has its centre inside; with less, it touches."""
+        if least_share >= 0.5:
+            return SLACK
+        longest = (found[:, axis + 2] - found[:, axis]).max(initial=0)
+        return float(longest) / 2 + SLACK if least_share > _RATIO_SLACK else np.inf
+
+    return np.concatenate(Sweep(found_group, found).visit(region_group, regions, reach, inside))
