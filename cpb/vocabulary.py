@@ -34,7 +34,7 @@ _PRESETS = {"coco": _COCO_IDS, "coco80": list(range(80))}
 
 def plain_name(name: str) -> str:
     """A class's name without its letter case, or the spaces and punctuation typed after it."""
-    return folded(name).rstrip(" .,;:") or folded(name)
+    return folded(name).rstrip(" .,;:\0") or folded(name)
 
 
 def detector_classes(dt_classes: tuple[str, ...]) -> dict[str, str]:

@@ -88,6 +88,12 @@ REFUSED = {
     ),
     "a fault after nan": (TRUTH, b'[{"a": NaN, "b": NaN},\n{"c": oops}\n\n]', "line 2.*oops"),
     "box under another key": (TRUTH, without(changed(FOUND, box=[1] * 4), "bbox"), "under 'box'"),
+    "points for a box": (TRUTH, without(changed(FOUND, at=[1] * 4), "bbox"), "under 'at'"),
+    "flat record without a name": (
+        FRAMES,
+        [{"category": "car", "bbox": [1, 1, 9, 9], "score": 1}],
+        "record 1.*`name`",
+    ),
     "damaged mask": (
         TRUTH,
         with_record(bbox=None, segmentation={"size": [0, 5], "counts": "?"}),

@@ -124,6 +124,7 @@ def _corners(settings: Settings) -> Convention:
 
 class Flat(Results):
     name = "BDD100K flat submission"
+    image_field, class_field = "name", "category"
     is_bdd = True
 
     def convention(self, settings: Settings) -> Convention:

@@ -10,7 +10,7 @@ import numpy as np
 from msgspec import UNSET, Raw
 
 from cpb.arrays import factorised, looked_up, numbered
-from cpb.boxes import Boxes, Ints, Mask
+from cpb.boxes import Ints, Mask
 from cpb.formats.coco_records import (
     NULL,
     Attributes,
@@ -52,6 +52,7 @@ class Results(Layout):
     """Records that each hold one box."""
 
     name = "COCO results"
+    image_field, class_field = "image_id", "category_id"
 
     def convention(self, settings: Settings) -> Convention:
         return Convention(settings.box_format or "xywh", normalised=settings.normalised)
@@ -66,7 +67,9 @@ class Results(Layout):
         every_image = _image_keys(records)
         images = numbered(every_image)
         if None in images and request.needs_images:
-            raise bad_field(f"[{every_image.index(None)}].image_id", "the box names no image")
+            raise bad_field(
+                f"[{every_image.index(None)}].{self.image_field}", "the box names no image"
+            )
         kept = reader.records
         image = looked_up(images, every_image if kept is records else _image_keys(kept))
         every_class: list[ClassKey] = [
@@ -74,7 +77,7 @@ class Results(Layout):
         ]
         classes, label = factorised(every_class)
         if None in classes:
-            reader.require(every_class, "category_id", "the box names no class")
+            reader.require(every_class, self.class_field, "the box names no class")
         tags, tag = _tags(chunk, request.fields, reader.rows) if request.fields else ([], None)
         boxes = replace(
             reader.boxes(image, label, tag),
@@ -184,7 +187,7 @@ def _separate_regions(listing: Listing, reader: BoxReader) -> Listing:
         plain_masks=int((has_mask & ~is_crowd).sum()),
         cvat_masks=sum(isinstance(a, Attributes) and a.occluded is not UNSET for a in attributes),
     )
-    boxes: Boxes = listing.boxes
+    boxes = listing.boxes
     return replace(
         listing,
         boxes=boxes[~(is_crowd | is_ignored)],

@@ -17,9 +17,8 @@ from cpb.formats.outlines import outline_box, shows_true_extent
 Flag = bool | int | float | str | None
 
 NULL = Raw(b"null")
-_OTHER_BOX_KEY = re.compile(
-    r"box|rect|polygon|coord|xyxy|xywh|^(x_?(1|min)?|left|points|labels|objects|detections)$", re.I
-)
+_COORDINATE_KEY = re.compile(r"box|^(x_?(1|min|center)?|cx|left)$", re.I)
+_FILLED_LIST_OR_OBJECT = re.compile(rb"[\[{]\s*[^\s\]}]")
 
 
 class Attributes(Struct, gc=False):
@@ -108,10 +107,12 @@ def _checked_box(box: Any, row: int) -> Sides:
 
 
 def _refuse_other_layout(record: Record, row: int) -> None:
+    """A record without `bbox` may hold its box in another form, and must not pass for blank."""
     if "bbox" in record:
         return
-    if other := next(filter(_OTHER_BOX_KEY.search, record), None):
-        raise bad_field(f"[{row}]", f"the box is under {other!r}, and not under `bbox`")
+    for key in sorted(record.keys() - {"segmentation", "attributes"}):
+        if _COORDINATE_KEY.search(key) or _FILLED_LIST_OR_OBJECT.match(record[key]):
+            raise bad_field(f"[{row}]", f"there is no `bbox`, but perhaps a box under {key!r}")
     if not record.keys() & {"image_id", "file_name", "name"}:
         raise bad_field(f"[{row}]", "the record has no `bbox` and no `image_id`")
 
@@ -140,7 +141,7 @@ def change_upright(records: list[Record], change: Callable[[list[Record]], None]
     for record in records:
         if "segmentation" in record and is_blank_box(decode_value(record.get("bbox", NULL))):
             record["bbox"] = Raw(msgspec.json.encode(outline_box(record["segmentation"])))
-        may_turn = b'"rotation' in bytes(record.get("attributes", NULL))
+        may_turn = "attributes" in record and b'"rotation' in bytes(record["attributes"])
         if may_turn and _rotation(_read_detection(msgspec.json.encode(record))):
             turned.append(record)
     change(records)

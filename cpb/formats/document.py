@@ -40,7 +40,10 @@ def open_document(source: Source, may_be_index: bool = False) -> Document:
     if first is None:
         if label.lower().removesuffix(".gz").endswith(_LINES_SUFFIXES):  # no lines, no records
             return Document(coco.Results(), Records(label, text, memoryview(b""), are_lines=True))
-        raise DataError(f"{label} is empty. Export it again; a file with no detections holds [].")
+        raise DataError(
+            f"{label} is empty. Export it again: a file with no detections holds [], or is JSON "
+            "Lines with a name that ends in .jsonl."
+        )
     try:
         if first[0] == b"{":
             return _object_document(label, text, may_be_index)
@@ -69,7 +72,8 @@ def list_layout(records: memoryview | bytes) -> Layout:
     if first is None:  # too long for a box's record, or damaged
         has_labels = re.search(rb'"(labels|box2d)"\s*:', records[: 1 << 16])
         return bdd.Frames() if has_labels else coco.Results()
-    if {"name", "category"} <= first and not {"image_id", "labels"} & first:
+    is_flat = "category" in first and ("name" in first or not {"file_name", "category_id"} & first)
+    if is_flat and not {"image_id", "labels"} & first:
         return bdd.Flat()
     is_frame = ("labels" in first and "bbox" not in first) or (
         first & {"name", "url"} and not first & _BOX_RECORD_KEYS

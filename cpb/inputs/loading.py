@@ -22,9 +22,10 @@ from cpb.images import sizes_needed
 from cpb.inputs.diagnosis import check_reading
 from cpb.inputs.index import Index
 from cpb.inputs.refusals import no_detections, no_objects
-from cpb.inputs.truth import Truth, image_sizes, read_truth
+from cpb.inputs.sizes import check_sizes_agree, stated_sizes
+from cpb.inputs.truth import Truth, read_truth
 from cpb.settings import Settings
-from cpb.text import counted, folded, listed
+from cpb.text import folded, listed
 
 log = logging.getLogger("cpb")
 
@@ -73,8 +74,10 @@ def join(truth: Truth, dt: PathLike, settings: Settings, floor: float) -> Joined
     if file.listing.total and (image_of_key < 0).all():
         raise _no_common_image(truth, file.label, file.listing.image_keys, settings.dt_index)
     if not file.convention.normalised:
-        _check_sizes(truth, image_of_key, _stated_sizes(file), file.label)
-        _check_sizes(truth, image_of_key, index.sizes(keys, file.label), str(settings.dt_index))
+        check_sizes_agree(truth, image_of_key, stated_sizes(file.listing), file.label)
+        check_sizes_agree(
+            truth, image_of_key, index.sizes(keys, file.label), str(settings.dt_index)
+        )
     if not truth.images.have_sizes:
         sizes, known = truth.images.sizes.copy(), image_of_key >= 0
         sizes[image_of_key[known]] = index.sizes(keys, file.label)[known]
@@ -177,33 +180,6 @@ def _check_classes(
             "with --dt-classes, --class-offset or --dt-index."
         )
     log.warning(f"Classes that the truth does not list: {names}.")
-
-
-def _stated_sizes(file: BoxFile) -> Floats:
-    """The size that the file gives the image of each of its keys; NaN where it gives none."""
-    listing = file.listing
-    if not listing.images:
-        return np.full((len(listing.image_keys), 2), np.nan)
-    row: dict[ImageKey, int] = {image.key: at for at, image in enumerate(listing.images)}
-    stated = np.vstack([image_sizes(listing.images, Settings()), [np.nan, np.nan]])
-    return stated[np.array([row.get(key, -1) for key in listing.image_keys], np.int64)]
-
-
-def _check_sizes(truth: Truth, image_of_key: Ints, sizes: Floats, file: str) -> None:
-    """Boxes on a resized picture may still pair, and would all be a little wrong."""
-    true_sizes = truth.images.sizes[image_of_key]
-    differs = (image_of_key >= 0) & (np.abs(sizes - true_sizes) >= 1).any(axis=1)
-    if differs.any():
-        row = int(differs.argmax())
-        theirs, ours = ("{:g}x{:g}".format(*size[row]) for size in (sizes, true_sizes))
-        raise DataError(
-            f"{file} and {truth.file.label} disagree on the size of "
-            f"{counted(len(np.unique(image_of_key[differs])), 'image')}: "
-            f"{truth.images.title(int(image_of_key[row]))!r} is {theirs} in the first and {ours} "
-            "in the second. If the detector ran on resized pictures, scale its boxes and sizes to "
-            "the truth's. Otherwise correct the wrong size; --image-size gives one to a truth "
-            "that states none."
-        )
 
 
 def _check_crowding(file: str, image: Ints, truth: Truth) -> None:

@@ -1,0 +1,36 @@
+"""Comparing the image sizes that the detections state with the truth's."""
+
+import numpy as np
+
+from cpb.boxes import Floats, Ints
+from cpb.errors import DataError
+from cpb.formats.listing import ImageKey, Listing
+from cpb.inputs.truth import Truth, image_sizes
+from cpb.settings import Settings
+from cpb.text import counted
+
+
+def stated_sizes(listing: Listing) -> Floats:
+    """The size that a file gives the image of each of its keys; NaN where it gives none."""
+    if not listing.images:
+        return np.full((len(listing.image_keys), 2), np.nan)
+    row: dict[ImageKey, int] = {image.key: at for at, image in enumerate(listing.images)}
+    stated = np.vstack([image_sizes(listing.images, Settings()), [np.nan, np.nan]])
+    return stated[np.array([row.get(key, -1) for key in listing.image_keys], np.int64)]
+
+
+def check_sizes_agree(truth: Truth, image_of_key: Ints, sizes: Floats, file: str) -> None:
+    """Boxes on a resized picture may still pair, and would all be a little wrong."""
+    true_sizes = truth.images.sizes[image_of_key]
+    differs = (image_of_key >= 0) & (np.abs(sizes - true_sizes) >= 1).any(axis=1)
+    if differs.any():
+        row = int(differs.argmax())
+        theirs, ours = ("{:g}x{:g}".format(*size[row]) for size in (sizes, true_sizes))
+        raise DataError(
+            f"{file} and {truth.file.label} disagree on the size of "
+            f"{counted(len(np.unique(image_of_key[differs])), 'image')}: "
+            f"{truth.images.title(int(image_of_key[row]))!r} is {theirs} in the first and {ours} "
+            "in the second. If the detector ran on resized pictures, scale its boxes and sizes to "
+            "the truth's. Otherwise correct the wrong size; --image-size gives one to a truth "
+            "that states none."
+        )
