@@ -151,3 +151,80 @@ def test_logits_work_for_margins_and_the_confidence_section_says_why_it_is_absen
     assert cli.json("calibrate", *files[:4], "--level", "recall")["shape"] == "powers"
     assert "from 0 to 1" in cli.json("evaluate", *files)["omitted"]["scores"]
     assert "from 0 to 1" in cli.error("calibrate", *files, "--scores", "platt")
+
+
+def evaluation(cli, objects, detections, *options):
+    return cli.json("evaluate", *saved(*tiny(objects, detections)), *options)
+
+
+def right_and_false(right_score, false_score):
+    """One object, a detection on it, and a detection far from it."""
+    found = [(1, [0, 0, 9, 9], {"score": right_score}), (1, [50, 0, 9, 9], {"score": false_score})]
+    return [(1, [0, 0, 9, 9])], found
+
+
+def test_d_ece_by_class_drops_small_bins_too(cli, worked_case):
+    options = ("--confidence", "classes", "--confidence-least-count", 2)
+    classes = cli.json("evaluate", *saved(*worked_case), *options)["scores"]["classes"]
+    assert (classes["a"]["d_ece"], classes["b"]["d_ece"]) == (pytest.approx(0.45 / 4), 0)
+
+
+def test_equal_scores_get_a_word(cli):
+    files = saved(*tiny(*right_and_false(0.5, 0.5)))
+    assert "Every score is 0.5, so D-ECE only" in cli("evaluate", *files).out
+    assert "notes" not in evaluation(cli, *right_and_false(0.5, 0.55))["scores"]
+
+
+def test_netcals_figure_is_given_where_its_edges_change_it(cli):
+    scores = evaluation(cli, *right_and_false(0.3, 0.35))["scores"]
+    assert scores["d_ece"] == pytest.approx((1 - 0.65) / 2)
+    assert f"netcal's bins give {(0.7 + 0.35) / 2:.4f} for D-ECE" in scores["notes"][0]
+
+
+def test_laece_bins_are_closed_above(cli):
+    scores = evaluation(cli, *right_and_false(0.4, 0.38), "--confidence", "localisation")["scores"]
+    assert (scores["laece"], "notes" in scores) == (pytest.approx((1 - 0.78) / 2), False)
+
+
+ROW = [(1, [6 * at, 0, 5, 5]) for at in range(101)]
+ROW_FOUND = [(*box, {"score": 0.9 - at / 1000}) for at, box in enumerate(ROW)]
+
+
+@pytest.mark.parametrize(
+    ("objects", "detections", "cause"),
+    [
+        (ROW, ROW_FOUND, f"which alone makes AP {100 / 101:.4f}"),
+        (ROW[:5], [*ROW_FOUND[:5], (1, [0, 0, 0, 5])], "each detection without area"),
+        ([*ROW[:5], (1, [0, 0, 0, 5])], ROW_FOUND[:5], "each annotation without area"),
+        (ROW[:5], ROW_FOUND[:5] * 2, "each repeated detection, and cpb left out 5"),
+        ([*ROW[:5], (*ROW[5], {"ignore": 1})], ROW_FOUND[:5], "overlooks the field ignore"),
+    ],
+)
+def test_ap_says_why_pycocotools_differs(cli, objects, detections, cause):
+    ap = evaluation(cli, objects, detections, "--ap")["ap"]
+    assert ap["ap"] == 1
+    assert [cause in note for note in ap["notes"]] == [True]
+    assert "notes" not in evaluation(cli, ROW[:100], ROW_FOUND, "--ap")["ap"]
+
+
+@pytest.mark.parametrize(
+    ("objects", "detections", "cause"),
+    [
+        (ROW, ROW_FOUND, "differs from --confidence-cap for 1 detection"),
+        ([ROW[0], (*ROW[1], {"iscrowd": 1})], ROW_FOUND[:2], "counts 1 ignored detection as false"),
+        (ROW[:1], [(*ROW[0], {"score": 1})], "leave out 1 class with no error"),
+    ],
+)
+def test_localisation_says_why_its_authors_code_differs(cli, objects, detections, cause):
+    scores = evaluation(cli, objects, detections, "--confidence", "localisation")["scores"]
+    assert cause in scores["notes"][0]
+
+
+def test_a_tie_that_the_order_of_records_would_settle_otherwise_is_named(cli):
+    rivals = [(1, [0, 0, 5, 4]), (1, [0, 0, 5, 3])]
+    results = [
+        evaluation(cli, ROW[:1], found, "--confidence", "localisation")["scores"]
+        for found in (rivals, rivals[::-1])
+    ]
+    assert results[0]["lrp"] == results[1]["lrp"]
+    assert sorted("by their order" in " ".join(one["notes"]) for one in results) == [False, True]

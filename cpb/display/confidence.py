@@ -24,8 +24,14 @@ def confidence_blocks(result: Evaluation) -> list[Block]:
 
 
 def omission_notes(result: Evaluation) -> list[Block]:
+    """Which figures are missing and why, and what to know before quoting the others."""
     names = {"scores": "confidence section", "ap": "AP"}
-    return [f"No {names[key]}: {reason}." for key, reason in result.omitted.items()]
+    notes = [f"No {names[key]}: {reason}." for key, reason in result.omitted.items()]
+    if scores := result.scores:
+        notes += scores.notes
+        recalibrated = scores.recalibrated.notes if scores.recalibrated else []
+        notes += [f"After recalibration: {n}" for n in recalibrated if n not in scores.notes]
+    return list(dict.fromkeys([*notes, *(result.ap.notes if result.ap else [])]))
 
 
 def _stages(scores: Confidence) -> list[tuple[str, Confidence]]:

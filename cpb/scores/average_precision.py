@@ -4,18 +4,20 @@ import numpy as np
 from msgspec import Struct
 
 from cpb.arrays import rows_by_value
-from cpb.boxes import Floats, Ints
+from cpb.boxes import Floats, Ints, Mask
 from cpb.dataset import Dataset
-from cpb.matching.matches import match
+from cpb.matching.matches import Matches, match
+from cpb.scores.comparability import pycocotools_notes, within_coco_cap
 
 _IOUS = np.linspace(0.5, 0.95, 10)
 _RECALLS = np.linspace(0, 1, 101)
 
 
-class AveragePrecision(Struct):
+class AveragePrecision(Struct, omit_defaults=True):
     ap: float
     ap50: float
     ap75: float
+    notes: list[str] = []  # why pycocotools may give another figure
 
 
 def average_precision(data: Dataset) -> AveragePrecision | str:
@@ -27,16 +29,26 @@ def average_precision(data: Dataset) -> AveragePrecision | str:
     # Equal scores go by image and then by their order in the file, as in pycocotools.
     order = np.lexsort((_image_order(data)[found.image], -found.scores))
     ranked = {label: order[rows] for label, rows in rows_by_value(found.label[order]).items()}
-    means = []
-    for iou in _IOUS.tolist():
-        matches = match(data, iou, "greedy", ties_by_order=True)
+    within_cap = within_coco_cap(data)
+
+    def mean_over_classes(matches: Matches, counted: Mask) -> float:
         per_class = []
         for label in np.flatnonzero(objects).tolist():
             rows = ranked.get(label, order[:0])
-            hits = np.cumsum(matches.paired[rows[~matches.ignored[rows]]], dtype=np.int64)
+            hits = np.cumsum(matches.paired[rows[counted[rows]]], dtype=np.int64)
             per_class.append(_area_under_curve(hits, objects[label]))
-        means.append(float(np.mean(per_class)))
-    return AveragePrecision(float(np.mean(means)), means[0], means[5])
+        return float(np.mean(per_class))
+
+    means, capped_means = [], []
+    for iou in _IOUS.tolist():
+        matches = match(data, iou, "greedy", ties_by_order=True)
+        means.append(mean_over_classes(matches, ~matches.ignored))
+        # The detections over the cap choose last, so without them the others pair alike.
+        if not within_cap.all():
+            capped_means.append(mean_over_classes(matches, ~matches.ignored & within_cap))
+    ap = float(np.mean(means))
+    notes = pycocotools_notes(data, ap, float(np.mean(capped_means or means)))
+    return AveragePrecision(ap, means[0], means[5], notes)
 
 
 def _area_under_curve(hits: Ints, objects: int) -> float:

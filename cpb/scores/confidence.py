@@ -1,5 +1,6 @@
 """The confidence section of `evaluate`."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from cpb.boxes import Floats
 from cpb.dataset import Dataset
 from cpb.scores import metrics
 from cpb.scores.calibrators import Calibrator, are_probabilities
+from cpb.scores.comparability import kuzucu_notes, netcal_notes
 from cpb.scores.outcomes import Outcomes, outcomes
 from cpb.settings import CONFIDENCE, Settings
 from cpb.units import Units
@@ -35,6 +37,7 @@ class Confidence(Struct, omit_defaults=True, kw_only=True):
     laece: float | None = None
     laace: float | None = None
     lrp: float | None = None
+    notes: list[str] = []  # how to read these figures, and where other tools give others
     settings: dict[str, Any] | None = None
     recalibrated: "Confidence | None" = None
 
@@ -74,7 +77,7 @@ def _measured(
     counted = metrics.without_small(metrics.bin_of(scores, bins), scores, right, least)
     result = Confidence(
         n=len(found),
-        d_ece=metrics.binned_gap(scores, counted, bins),
+        d_ece=metrics.d_ece(scores, right, bins, least),
         d_ece_interval=metrics.gap_interval(scores, counted, unit, bins, settings.seed),
         d_uce=metrics.binned_gap(doubt, 1 - right, bins),
         d_uce_interval=metrics.gap_interval(doubt, 1 - right, unit, bins, settings.seed),
@@ -82,32 +85,37 @@ def _measured(
         d_uce_if_calibrated=None if has_own else metrics.binned_gap(doubt, 1 - scores, bins),
         bins=metrics.reliability(scores, right, bins),
     )
-    if "position" in settings.confidence:
-        sizes = data.images.sizes[found.image]
-        result.d_ece_position = metrics.position_aware_gap(
-            scores,
-            right,
-            found.corners,
-            sizes,
-            settings.position_bins,
-            settings.position_least_count,
+    if len(scores) > 1 and scores.min() == scores.max():
+        result.notes.append(
+            f"Every score is {scores[0]:g}, so D-ECE only compares that number with the share of "
+            f"right detections, {right.mean():.1%}. It says nothing about which ones to trust."
         )
+    in_netcal = metrics.d_ece(scores, right, bins, least, metrics.netcal_bin_of)
+    result.notes += netcal_notes("D-ECE", result.d_ece, in_netcal)
+    if "position" in settings.confidence:
+        gap = partial(
+            metrics.position_aware_gap,
+            *(scores, right, found.corners, data.images.sizes[found.image]),
+            *(settings.position_bins, settings.position_least_count),
+        )
+        result.d_ece_position, in_netcal = gap(), gap(metrics.netcal_bin_of)
+        result.notes += netcal_notes("the position-aware D-ECE", result.d_ece_position, in_netcal)
     if "classes" in settings.confidence:
         result.classes = {
             data.classes.names[label]: ClassScores(
                 len(rows),
-                metrics.binned_gap(scores[rows], right[rows], bins),
+                metrics.d_ece(scores[rows], right[rows], bins, least),
                 metrics.binned_gap(doubt[rows], 1 - right[rows], bins),
             )
             for label, rows in rows_by_value(found.label).items()
         }
     if "localisation" in settings.confidence:
-        _add_localisation(result, scores, judged, settings)
+        _add_localisation(result, scores, judged, data, settings)
     return result
 
 
 def _add_localisation(
-    result: Confidence, scores: Floats, judged: Outcomes, settings: Settings
+    result: Confidence, scores: Floats, judged: Outcomes, data: Dataset, settings: Settings
 ) -> None:
     """Means over the classes that have objects; for LaECE and LaACE, detections as well."""
     iou, by_class = judged.iou, rows_by_value(judged.found.label)
@@ -116,8 +124,10 @@ def _add_localisation(
         rows, objects = by_class.get(label, np.arange(0)), judged.objects_per_class[label]
         lrp.append(metrics.lrp(iou[rows], judged.right[rows], objects, settings.confidence_iou))
         if len(rows):
-            laece.append(metrics.binned_gap(scores[rows], iou[rows], settings.laece_bins))
+            cell = metrics.laece_bin_of(scores[rows], settings.laece_bins)
+            laece.append(metrics.cell_gap(cell, scores[rows] - iou[rows]))
             laace.append(float(np.abs(scores[rows] - iou[rows]).mean()))
     result.laece, result.laace, result.lrp = (
         float(np.mean(values)) if values else None for values in (laece, laace, lrp)
     )
+    result.notes += kuzucu_notes(data, settings, judged, np.array(laece))

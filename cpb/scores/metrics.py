@@ -1,9 +1,13 @@
 """The formulas of the confidence metrics. docs/confidence.md defines each."""
 
+from collections.abc import Callable
+
 import numpy as np
 from msgspec import Struct
 
 from cpb.boxes import Floats, Ints
+
+Binning = Callable[[Floats, int], Ints]
 
 _RESAMPLES, _MOST_BUNDLES, _LEAST_UNITS = 500, 400, 5
 
@@ -21,6 +25,16 @@ def bin_of(values: Floats, bins: int) -> Ints:
     return np.searchsorted(np.arange(1, bins) / bins, values, side="right")
 
 
+def netcal_bin_of(values: Floats, bins: int) -> Ints:
+    """As `bin_of`, with edges as netcal rounds them: its third of ten is a little above 0.3."""
+    return np.searchsorted(np.linspace(0, 1, bins + 1)[1:-1], values, side="right")
+
+
+def laece_bin_of(values: Floats, bins: int) -> Ints:
+    """Equal bins (low, high], the first one closed, as in the code of LaECE's authors."""
+    return np.searchsorted(np.linspace(0, 1, bins + 1)[1:-1], values, side="left")
+
+
 def binned_gap(predicted: Floats, observed: Floats, bins: int) -> float:
     """The mean distance between the two means of each bin of `predicted`: D-ECE and its kin."""
     return cell_gap(bin_of(predicted, bins), predicted - observed)
@@ -35,6 +49,13 @@ def without_small(cell: Ints, scores: Floats, right: Floats, least_count: int) -
     return np.where(np.bincount(cell)[cell] >= least_count, right, scores)
 
 
+def d_ece(
+    scores: Floats, right: Floats, bins: int, least_count: int, binning: Binning = bin_of
+) -> float:
+    cell = binning(scores, bins)
+    return cell_gap(cell, scores - without_small(cell, scores, right, least_count))
+
+
 def entropy(scores: Floats) -> Floats:
     """Binary entropy in bits."""
     tiny = np.finfo(float).tiny
@@ -42,12 +63,18 @@ def entropy(scores: Floats) -> Floats:
 
 
 def position_aware_gap(
-    scores: Floats, right: Floats, corners: Floats, sizes: Floats, bins: int, least_count: int
+    scores: Floats,
+    right: Floats,
+    corners: Floats,
+    sizes: Floats,
+    bins: int,
+    least_count: int,
+    binning: Binning = bin_of,
 ) -> float:
     """D-ECE in cells of score, centre and size, the last two as shares of the image."""
     centre, extent = (corners[:, :2] + corners[:, 2:]) / 2, corners[:, 2:] - corners[:, :2]
     columns = (scores, *(centre / sizes).T, *(extent / sizes).T)
-    cell = np.ravel_multi_index([bin_of(column, bins) for column in columns], (bins,) * 5)
+    cell = np.ravel_multi_index([binning(column, bins) for column in columns], (bins,) * 5)
     cell = np.unique(cell, return_inverse=True)[1]
     return cell_gap(cell, scores - without_small(cell, scores, right, least_count))
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from cpb.arrays import rank_in_group
-from cpb.boxes import Boxes, Floats, Ints, box_hashes, ious
+from cpb.boxes import Boxes, Floats, Ints, Mask, box_hashes, ious
 from cpb.dataset import Dataset
 from cpb.matching.matches import match
 from cpb.settings import Settings
@@ -19,18 +19,28 @@ class Outcomes:
     right: Floats  # 1 for a true positive, else 0
     iou: Floats  # of a true positive, else 0
     objects_per_class: Ints
+    within_cap: Mask  # of all the detections above the floor
 
 
 def outcomes(data: Dataset, settings: Settings, floor: float) -> Outcomes:
     data = data.above(floor)
+    found = data.detections
+    within_cap = np.ones(len(found), bool)
     if settings.confidence_cap is not None:
-        found = data.detections
         rank = rank_in_group(found.image, np.lexsort((box_hashes(found.corners), -found.scores)))
-        data = replace(data, detections=found[rank < settings.confidence_cap])
-    matches = match(data, settings.confidence_iou, settings.confidence_matcher)
+        within_cap = rank < settings.confidence_cap
+    return outcomes_of(data, within_cap, settings)
+
+
+def outcomes_of(
+    data: Dataset, within_cap: Mask, settings: Settings, ties_by_order: bool = False
+) -> Outcomes:
+    """The outcomes when only the detections `within_cap` take part."""
+    data = replace(data, detections=data.detections[within_cap])
+    matches = match(data, settings.confidence_iou, settings.confidence_matcher, ties_by_order)
     iou = np.zeros(len(data.detections))
     iou[matches.paired] = ious(matches.found.corners, matches.true.corners)
     counted = ~matches.ignored
     objects = np.bincount(data.objects.label, minlength=len(data.classes.names))
     right = matches.paired[counted].astype(float)
-    return Outcomes(data.detections[counted], right, iou[counted], objects)
+    return Outcomes(data.detections[counted], right, iou[counted], objects, within_cap)

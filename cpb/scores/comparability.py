@@ -1,0 +1,117 @@
+"""Where another tool would give another figure on the same files, and why.
+
+Each function returns notes for the output, and none if cpb knows of no difference on this input.
+"""
+
+import numpy as np
+
+from cpb.arrays import rank_in_group
+from cpb.boxes import Floats, Mask
+from cpb.dataset import Dataset
+from cpb.scores.outcomes import Outcomes, outcomes_of
+from cpb.settings import Settings
+from cpb.text import counted
+
+COCO_CAP = 100  # detections for each image and class
+_SHOWN_DECIMALS = 4
+# The reasons for which cpb leaves out a box that pycocotools would count.
+_KEPT_BY_PYCOCOTOOLS = {
+    "empty": "detection without area",
+    "empty_objects": "annotation without area",
+    "repeated": "repeated detection",
+    "repeated_objects": "repeated annotation",
+}
+
+
+def within_coco_cap(data: Dataset) -> Mask:
+    """The detections that pycocotools keeps: the best of each image and class, ties by order."""
+    found = data.detections
+    return rank_in_group(data.groups(found), np.argsort(-found.scores, kind="stable")) < COCO_CAP
+
+
+def pycocotools_notes(data: Dataset, ap: float, capped_ap: float) -> list[str]:
+    """`capped_ap` is the AP of the detections within COCO's cap."""
+    causes = _reading_differences(data)
+    if _differ(ap, capped_ap):
+        causes.append(
+            f"it keeps only the best {COCO_CAP} detections of each image and class, which alone "
+            f"makes AP {capped_ap:.4f}"
+        )
+    return _note("pycocotools can give another AP here", causes) + _ignore_notes(data)
+
+
+def netcal_notes(name: str, value: float, with_netcal_edges: float) -> list[str]:
+    if not _differ(value, with_netcal_edges):
+        return []
+    return [
+        f"netcal's bins give {with_netcal_edges:.4f} for {name}, not {value:.4f}: some values lie "
+        "exactly on an edge, and its rounding puts them in the bin below."
+    ]
+
+
+def kuzucu_notes(
+    data: Dataset, settings: Settings, judged: Outcomes, class_errors: Floats
+) -> list[str]:
+    """`class_errors` holds the LaECE of each class."""
+    data = data.above(settings.confidence_floor)
+    causes, kept = _reading_differences(data), within_coco_cap(data)
+    if disputed := int((kept != judged.within_cap).sum()):
+        causes.append(
+            f"it keeps the best {COCO_CAP} detections of each image and class, which differs from "
+            f"--confidence-cap for {counted(disputed, 'detection')}"
+        )
+    elif settings.confidence_matcher != "greedy":
+        causes.append("it matches greedily")
+    else:
+        theirs = outcomes_of(data, kept, settings, ties_by_order=True)
+        if not np.allclose(_by_class_and_score(theirs), _by_class_and_score(judged)):
+            causes.append("it settles equal scores and overlaps by their order in the files")
+    if ignored := int(judged.within_cap.sum()) - len(judged.found):
+        causes.append(f"its LaACE counts {counted(ignored, 'ignored detection')} as false")
+    if perfect := int((class_errors == 0).sum()):
+        causes.append(f"its means leave out {counted(perfect, 'class')} with no error")
+    return _note(
+        "Kuzucu et al.'s code can give another LaECE, LaACE or LRP here", causes
+    ) + _ignore_notes(data)
+
+
+def _by_class_and_score(judged: Outcomes) -> Floats:
+    """The outcomes in a form that does not depend on which of two equal scores is which."""
+    found = judged.found
+    _, cell = np.unique(found.scores + 2 * found.label, return_inverse=True)
+    sums = [
+        np.bincount(cell, values, len(judged.within_cap)) for values in (judged.right, judged.iou)
+    ]
+    return np.array(sums, float)
+
+
+def _reading_differences(data: Dataset) -> list[str]:
+    causes = [
+        f"it counts each {box}, and cpb left out {data.left_out[reason]:,}"
+        for reason, box in _KEPT_BY_PYCOCOTOOLS.items()
+        if data.left_out[reason]
+    ]
+    excused = data.detections.excused
+    if excused is not None and excused.any():
+        causes.append("it counts a detection as false even where its class is not fully labelled")
+    both = (data.objects, data.detections)
+    if any(boxes.rotation is not None and np.nan_to_num(boxes.rotation).any() for boxes in both):
+        causes.append("it reads turned boxes as upright")
+    return causes
+
+
+def _ignore_notes(data: Dataset) -> list[str]:
+    if not len(data.regions):
+        return []
+    return [
+        f"The truth has {counted(len(data.regions), 'ignore region')}. pycocotools treats them as "
+        "cpb does only if they are marked iscrowd: it overlooks the field ignore."
+    ]
+
+
+def _note(opening: str, causes: list[str]) -> list[str]:
+    return [f"{opening}: {'; '.join(causes)}."] if causes else []
+
+
+def _differ(one: float, other: float) -> bool:
+    return round(one, _SHOWN_DECIMALS) != round(other, _SHOWN_DECIMALS)
