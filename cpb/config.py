@@ -1,5 +1,6 @@
 """From flags, keyword arguments and config files, as people type them, to `Settings`."""
 
+import json
 import logging
 import os
 import re
@@ -14,6 +15,7 @@ from msgspec import inspect
 from cpb.errors import DataError, UsageError
 from cpb.files import PathLike
 from cpb.settings import COMMAND_KEYS, Settings, flag
+from cpb.text import folded
 
 log = logging.getLogger("cpb")
 _UNSET_WORDS = ("", "~", "null", "none")
@@ -66,21 +68,26 @@ def _read(path: Path) -> dict[str, Any]:
     import yaml
 
     try:
-        source = path.read_bytes()
+        content = path.read_bytes()
+        # Text that was copied from a web page has no-break spaces, which YAML takes for letters.
+        source = content.decode(json.detect_encoding(content)).replace("\N{NO-BREAK SPACE}", " ")
         # The base loader leaves every value as text, so a class named "no" stays a name.
         tree = yaml.compose(source, yaml.BaseLoader)
         entries = yaml.load(source, yaml.BaseLoader) or {}
     except OSError as error:
         raise DataError(f"Cannot read {path}: {error.strerror}. Check --config.") from None
+    except UnicodeError:
+        raise UsageError(f"{path} is not Unicode text. Save it as UTF-8.") from None
     except (yaml.YAMLError, RecursionError) as error:
+        cause = str(error).replace('"<unicode string>"', str(path))
         raise UsageError(
-            f"{path} is not valid YAML: {error}\nMend it, indent with spaces, and save it as UTF-8."
+            f"{path} is not valid YAML: {cause}\nMend that line, and indent with spaces."
         ) from None
     if not isinstance(entries, dict):
         raise UsageError(f"{path} must hold lines of `key: value`, such as `alpha: 0.1`.")
     values, seen = {}, set()
     for typed in [node.value for node, _ in tree.value] if tree and entries else []:
-        key = re.sub(r"[-\s]+", "_", typed.strip().lstrip("-")).lower()
+        key = re.sub(r"[-\s]+", "_", folded(typed).lstrip("-"))
         if key not in _fields():
             raise UsageError(f"{path}: unknown key {typed!r}.{_suggestion(key, tuple(_fields()))}")
         if key in seen:
@@ -134,7 +141,7 @@ def _tidied(value: Any, shape: inspect.Type) -> Any:
         case inspect.IntType() if isinstance(value, str):
             return int(value)
         case _ if isinstance(value, str):
-            word = value.strip().lower()
+            word = folded(value)
             return _TRUTH_WORDS.get(word, word)
     return value
 

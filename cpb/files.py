@@ -106,16 +106,25 @@ class _Header(msgspec.Struct):
 
 
 @contextmanager
-def opening(path: PathLike, kind: str, version: int, type: type[Stored]) -> Iterator[Stored]:
-    """The content of a margin or matches file. A `ValueError` in the block means it is damaged."""
+def opening(
+    path: PathLike, kind: str, version: int, type: type[Stored], strict: bool = True
+) -> Iterator[Stored]:
+    """The content of a margin or matches file. A `ValueError` in the block means it is damaged.
+
+    Unless `strict`, 1.0 and "1" may stand for 1, and the caller must look out for "nan".
+    """
     from cpb.formats.sources import Source
 
     command = {"cpb-margins": "calibrate", "cpb-matches": "match"}[kind]
     remedy = f"Give a file that `cpb {command} -o` wrote."
     text = Source.file(Path(path)).text()
+    if not len(text):
+        raise DataError(f"{path} is empty. Run `cpb {command}` again.")
     try:
-        header = msgspec.json.decode(text, type=_Header)
+        header = msgspec.json.decode(text, type=_Header, strict=False)
     except (ValueError, RecursionError) as error:
+        if text.find(f'"{kind}"'.encode(), 0) >= 0:
+            raise DataError(f"{path} is damaged ({error}). Run `cpb {command}` again.") from None
         raise DataError(f"{path} is not a {kind} file ({error}). {remedy}") from None
     if header.format != kind:
         raise DataError(f"{path} is a {header.format} file, not a {kind} file. {remedy}")
@@ -125,6 +134,6 @@ def opening(path: PathLike, kind: str, version: int, type: type[Stored]) -> Iter
             f"{version}). Upgrade cpb, or run `cpb {command}` again with this version."
         )
     try:
-        yield msgspec.json.decode(text, type=type)
+        yield msgspec.json.decode(text, type=type, strict=strict)
     except (ValueError, OverflowError, UsageError) as error:
         raise DataError(f"{path} is damaged ({error}). Run `cpb {command}` again.") from None

@@ -26,6 +26,7 @@ def from_file(text, command="calibrate", **flags):
         "classes: no, 007,\r\nmerge: a = b, c\r\nclip: Yes\r\n",
         "alpha: .01\nmethod: additive\nclasses:\n - no\n - 007\n"
         "merge:\n - a=b,c\nclip: on\nby:\nsize-bands: 32,96",
+        "alpha:\xa00.01\nmethod: \uff41dditive\nclasses: no,007\nmerge:\n\xa0 a: b,c\nclip: true",
     ],
 )
 def test_configs_as_people_type_them(text, encoding):

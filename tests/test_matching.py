@@ -1,6 +1,8 @@
 import contextlib
 import copy
 import io
+import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -17,7 +19,7 @@ from cpb.inputs.loading import load
 from cpb.matching import assignment, overlaps
 from cpb.matching.matches import match
 from cpb.settings import Settings
-from tests.helpers import boxes, changed, coco, dataset, save, saved, tiny
+from tests.helpers import CALIBRATION, boxes, changed, coco, dataset, save, saved, tiny
 
 spans = st.tuples(st.integers(0, 6), st.integers(3, 9))
 box = st.builds(lambda x, y: [x[0], y[0], sum(x), sum(y)], spans, spans)
@@ -198,3 +200,19 @@ def test_greedy_matching_of_a_pile_takes_few_rounds(monkeypatch):
         table[:, expected[-1]] = 0
     assert matches.partner.tolist() == expected
     assert len(rounds) < 5
+
+
+def test_a_matches_file_that_another_tool_saved_again(cli):
+    def calibrate(content, code=0):
+        return cli.json("calibrate", "--matches", save("again.json", content), code=code)
+
+    cli.json("match", *CALIBRATION, "-o", "matches.json")
+    text = Path("matches.json").read_bytes()
+    content, expected = json.loads(text), calibrate(text)
+    content["version"], pairs = 1.0, content["pairs"]
+    pairs["image"], pairs["score"] = [*map(float, pairs["image"])], [*map(str, pairs["score"])]
+    assert calibrate(content) == expected
+    pairs["truth"][0][0] = "nan"
+    assert "not a finite number" in calibrate(content, code=1)["error"]
+    assert "is damaged" in calibrate(text[:-99], code=1)["error"]
+    assert "is empty" in calibrate(b"", code=1)["error"]

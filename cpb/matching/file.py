@@ -40,6 +40,8 @@ class _Rows(Struct, omit_defaults=True):
         boxes = Boxes(np.array(corners or [], float).reshape(-1, 4), image, label, scores)
         if len({len(column) for column in vars(boxes).values() if column is not None}) > 1:
             raise ValueError("its columns differ in length")
+        if not np.isfinite(boxes.corners).all() or (scored and not np.isfinite(boxes.scores).all()):
+            raise ValueError("a coordinate or a score is not a finite number")
         return boxes
 
 
@@ -94,8 +96,8 @@ def save(matches: Matches, settings: Settings, path: files.PathLike) -> None:
 
 def load(path: files.PathLike) -> tuple[Matches, Settings]:
     """The matches, and the settings that they were made with."""
-    with files.opening(path, FORMAT, VERSION, _File) as file:
-        return _matches(file), msgspec.convert(file.settings, Settings)
+    with files.opening(path, FORMAT, VERSION, _File, strict=False) as file:
+        return _matches(file), msgspec.convert(file.settings, Settings, strict=False)
 
 
 def _matches(file: _File) -> Matches:
