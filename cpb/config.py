@@ -39,6 +39,8 @@ def resolve(
         if key not in keys:
             raise UsageError(f"{command} has no setting {key!r}.{_suggestion(key, keys)}")
     given = {k: _parsed(k, v, flag(k)) for k, v in flags.items() if v is not None}
+    if command in ("match", "calibrate"):
+        _require_utf8(given)
     filed = {k: v for k, v in _read(Path(config)).items() if k in keys} if config else {}
     chosen = {**filed, **given}
     for key in [key for key in fixed if key in chosen]:
@@ -62,6 +64,18 @@ def resolve(
             log.warning(f"{config}: {key} is not used: {reason}.")
             del chosen[key]
     return Settings(**{**stored, **chosen}), set(chosen)
+
+
+def _require_utf8(given: Mapping[str, Any]) -> None:
+    """Matches and margin files hold their settings as JSON, but a file's name may be any bytes."""
+    for key, value in given.items():
+        try:
+            msgspec.json.encode(value)
+        except UnicodeEncodeError:
+            raise UsageError(
+                f"{flag(key)} is not UTF-8 text, so it cannot be stored with the result. "
+                "Use another name."
+            ) from None
 
 
 def _read(path: Path) -> dict[str, Any]:

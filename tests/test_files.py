@@ -110,6 +110,10 @@ def test_only_abandoned_drafts_are_removed():
     ("rest", "code", "message"),
     [
         ("--dt - -o out.jsonl <&-", 1, "Standard input is closed"),
+        ("--dt /dev/stdin -o out.jsonl <&-", 1, "Standard input is closed"),
+        ("--dt missing.json -o - 2>/dev/full", 1, ""),
+        ("--dt <(printf 'PK..') -o out.jsonl", 1, "is a zip"),
+        ("--dt '' -o out.jsonl", 2, "--dt is empty"),
         ("--dt dt.jsonl -o - >&-", 1, "Standard output is closed"),
         ("--dt dt.jsonl -o /dev/stdout >&-", 1, "not open for writing"),
         ("--dt dt.jsonl -o /dev/fd/77", 1, "not open for writing"),
@@ -144,6 +148,13 @@ def test_a_name_that_is_not_utf8_or_is_long_in_bytes(cli, apply, name):
     assert cli.json(*apply, "--dt", f"in/{name}", "-o", name)["enlarged"] == len(SURE)
     assert [cli.json(*apply, "--dt", "in", "-o", "out")["up_to_date"] for _ in "12"] == [0, 1]
     assert read(f"out/{name}") == read(name)
+
+
+def test_a_name_that_is_not_utf8_is_shown_escaped_and_never_stored(cli):
+    name = save(os.fsdecode(b"caf\xe9.json"), SURE)
+    result = cli.json("evaluate", *TEST, "--dt", name)
+    assert result["runs"][1]["name"] == "caf\\udce9.json"
+    assert "not UTF-8" in cli.error("calibrate", *TEST, "--dt-index", name, code=2)
 
 
 def test_a_full_temporary_folder_is_not_blamed_on_the_input():

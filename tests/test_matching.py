@@ -213,6 +213,6 @@ def test_a_matches_file_that_another_tool_saved_again(cli):
     pairs["image"], pairs["score"] = [*map(float, pairs["image"])], [*map(str, pairs["score"])]
     assert calibrate(content) == expected
     pairs["truth"][0][0] = "nan"
-    assert "not a finite number" in calibrate(content, code=1)["error"]
+    assert "not a number" in calibrate(content, code=1)["error"]
     assert "is damaged" in calibrate(text[:-99], code=1)["error"]
     assert "is empty" in calibrate(b"", code=1)["error"]

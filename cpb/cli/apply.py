@@ -50,6 +50,8 @@ def apply(
     output = output or "-"
     refuse_clashing_outputs({"as_json": as_json, "output": output})
     names = [*dt, *more]
+    if "" in names:
+        raise UsageError("--dt is empty. Give it a path.")
     result = apply(margins, names, output, progress=_progress, **settings)
     note_left_out(result.left_out)
     note_left_out(result.kept_as_they_were, "Kept with their own boxes")

@@ -1,13 +1,13 @@
 """Options that commands share. Those for settings are made from `Settings` and `HELP`."""
 
+import os
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import click
 
 from cpb.cli.help import HELP
-from cpb.cli.output import refuse_clashing_outputs
+from cpb.cli.output import escape_stray_bytes, refuse_clashing_outputs
 from cpb.errors import UsageError
 from cpb.settings import COMMAND_KEYS, Settings, flag
 
@@ -64,10 +64,10 @@ def output(help: str, metavar: str = "FILE", required: bool = False) -> Decorato
 
 def _named(_: click.Context, option: click.Parameter, words: tuple[str, ...]) -> Any:
     """`name=path` as a pair. A bare path is its own name, and a single truth needs none."""
-    parts = [(w, "", w) if "=" not in w or Path(w).exists() else w.partition("=") for w in words]
+    parts = [(w, "", w) if "=" not in w or os.path.lexists(w) else w.partition("=") for w in words]
     if not all(name and file for name, _, file in parts):
         raise UsageError("Give each file as a path, or as name=path.")
-    pairs = [(name, file) for name, _, file in parts]
+    pairs = [(escape_stray_bytes(name), file) for name, _, file in parts]
     return pairs[0][1] if option.name == "gt" and len(pairs) == 1 else pairs
 
 

@@ -50,19 +50,19 @@ def print_json(value: Any) -> None:
     try:
         encoded = msgspec.json.encode(value)
     except UnicodeEncodeError:
-        encoded = msgspec.json.encode(_escape_stray_bytes(msgspec.to_builtins(value)))
+        encoded = msgspec.json.encode(escape_stray_bytes(msgspec.to_builtins(value)))
     sys.stdout.buffer.write(msgspec.json.format(encoded) + b"\n")
     sys.stdout.flush()
 
 
-def _escape_stray_bytes(value: Any) -> Any:
-    """JSON holds only Unicode, and a file's name may be any bytes."""
+def escape_stray_bytes(value: Any) -> Any:
+    """JSON and charts take only Unicode, and a file's name may be any bytes."""
     if isinstance(value, str):
         return value.encode(errors="backslashreplace").decode()
     if isinstance(value, dict):
-        return dict(map(_escape_stray_bytes, value.items()))
+        return dict(map(escape_stray_bytes, value.items()))
     if isinstance(value, list | tuple):
-        return [_escape_stray_bytes(item) for item in value]
+        return [escape_stray_bytes(item) for item in value]
     return value
 
 

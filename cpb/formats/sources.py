@@ -16,7 +16,7 @@ from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, Any
 
 from cpb.errors import DataError, UsageError
-from cpb.paths import is_stream, walk
+from cpb.paths import is_stream, named_descriptor, walk
 
 if TYPE_CHECKING:
     from zipfile import ZipFile, ZipInfo
@@ -27,6 +27,7 @@ Text = bytes | mmap.mmap
 MOST_EXPANSION = 200
 FREE_EXPANSION = 64 << 20
 _BLOCK = 4 << 20
+_CLOSED_INPUT = "Standard input is closed. Pipe the data in, or name a file."
 _SUFFIXES = (".json", ".jsonl", ".ndjson")
 
 
@@ -47,12 +48,18 @@ class Source:
 
     @staticmethod
     def file(path: Path, name: str = "") -> "Source":
+        if sys.stdin is None and named_descriptor(path) == 0:
+            raise DataError(_CLOSED_INPUT)
         with _reading(str(path)):
             return Source(str(path), name, partial(path.open, "rb"), path.stat().st_size)
 
     def text(self) -> Text:
         """The content as UTF-8. Large content is mapped from disk, not held in memory."""
         with _reading(self.label), self.open() as stream:
+            if stream.peek(2)[:2] == b"PK":
+                raise DataError(
+                    f"{self.label} is a zip. Unpack it, or save it as a .zip file for --gt or --dt."
+                )
             if stream.peek(2)[:2] == b"\x1f\x8b" and not self.in_zip:
                 return self._gathered(self._limited(_utf8_blocks(gzip.GzipFile(fileobj=stream))))
             plain = not self.in_zip and json.detect_encoding(stream.peek(4)[:4]) == "utf-8"
@@ -81,7 +88,9 @@ def sources(path: Path) -> list[Source]:
     """The JSON texts under `path`, in the order of their names."""
     if str(path) == "-":
         raise UsageError("Only `cpb apply` takes - for standard input. Name a file, or /dev/stdin.")
-    if path.is_dir():
+    with _reading(str(path)):
+        is_folder = path.is_dir()
+    if is_folder:
         found = _folder_members(path)
     elif is_zip(path):
         found = _zip_members(path)
@@ -155,7 +164,7 @@ def _utf8_blocks(stream: Any) -> Iterator[bytes]:
 
 def standard_input() -> Iterator[bytes]:
     if sys.stdin is None:
-        raise DataError("Standard input is closed. Pipe the detections in, or name a file.")
+        raise DataError(_CLOSED_INPUT)
     with _reading("standard input"):
         yield from _utf8_blocks(sys.stdin.buffer)
 

@@ -11,12 +11,13 @@ from cpb import files
 from cpb.boxes import Boxes, Mask, is_empty
 from cpb.classes import ClassTable
 from cpb.dataset import Dataset
-from cpb.formats.listing import Fields, Quad, scalar_fields
+from cpb.formats.listing import LARGEST_COORDINATE, Fields, Quad, scalar_fields
 from cpb.images import Images
 from cpb.matching.matches import Matches
 from cpb.settings import MATCHING, READING, Settings
 
 FORMAT, VERSION = "cpb-matches", 1
+_LARGEST_CORNER = 4 * LARGEST_COORDINATE  # a corner is a sum of the numbers that a file gives
 _IN_OWN_COLUMN = ("id", "file_name", "width", "height")
 
 
@@ -40,8 +41,10 @@ class _Rows(Struct, omit_defaults=True):
         boxes = Boxes(np.array(corners or [], float).reshape(-1, 4), image, label, scores)
         if len({len(column) for column in vars(boxes).values() if column is not None}) > 1:
             raise ValueError("its columns differ in length")
-        if not np.isfinite(boxes.corners).all() or (scored and not np.isfinite(boxes.scores).all()):
-            raise ValueError("a coordinate or a score is not a finite number")
+        if not (np.abs(boxes.corners) <= _LARGEST_CORNER).all():  # true of NaN too
+            raise ValueError("a coordinate is not a number, or is too large")
+        if scored and not np.isfinite(boxes.scores).all():
+            raise ValueError("a score is not a finite number")
         return boxes
 
 
