@@ -1,21 +1,24 @@
 """How often the gate, the slice marks and `drift` fire, rightly and wrongly."""
 
+import dataclasses
 from collections import Counter
 
 import numpy as np
 from msgspec.structs import replace
 
 from benchmarks.real_data import files, print_table
+from cpb.conformal.calibration import calibrate_margins
 from cpb.conformal.profile import profile
 from cpb.display.blocks import share, whole
 from cpb.errors import UnsupportedError
+from cpb.evaluation.claim import units_of_test_set
 from cpb.evaluation.drift import drift_between
-from cpb.evaluation.result import evaluation, judge
+from cpb.evaluation.result import find_coverage, summarise_coverage
+from cpb.evaluation.verdict import FAILING
 from cpb.inputs.loading import load
-from cpb.operations.calibrate import calibrated
+from cpb.matching.scenes import find_units
 from cpb.parallel import in_processes
 from cpb.settings import Settings
-from cpb.units import Units
 
 SPLITS = 200
 
@@ -25,24 +28,28 @@ def read(name):
 
 
 def alarms(calibration, test, settings, claimed_alpha=None):
-    """Whether the gate fires, any slice is marked, the tallest band is, and drift is found."""
-    margins = calibrated(calibration, settings)
+    """The gate's failing and confirming, marks on any slice and on the tallest band, and drift."""
+    margins = calibrate_margins(calibration, settings)
     settings = replace(margins.settings, alpha=claimed_alpha or settings.alpha)
     margins = replace(margins, settings=settings)
-    result = evaluation(test, judge(test, settings, margins), settings, margins)
+    coverage, units = (
+        find_coverage(test, settings, margins),
+        units_of_test_set(test, settings, margins),
+    )
+    result = summarise_coverage(test, coverage, units, settings, margins)
     marks = [one.coverage.below_target for some in result.slices.values() for one in some]
-    units, before = Units.of(test.images, settings.unit), margins.summary.profile
+    before = margins.summary.profile
     now = profile(test.detections, units.of_image, len(test.classes.names), before)
     drifted = drift_between(margins, now, Counter(test.left_out)).drifted
-    return result.verdict == "below_target", any(marks), marks[-1], drifted
+    return result.verdict in FAILING, result.verdict == "consistent", any(marks), marks[-1], drifted
 
 
 def over_splits(title, data, settings, claimed_alpha=None, other=None):
     """`other` supplies the test half, if it is not to come from `data` as well."""
-    units = Units.of(data.images, settings.unit)
+    units = find_units(data.images, data.objects, settings.unit)
 
     def one(seed):
-        half = units.drawn(np.arange(len(data.images)), 0.5, np.random.default_rng([7, seed]))
+        half = units.draw(np.arange(len(data.images)), 0.5, np.random.default_rng([7, seed]))
         test = (other or data).on_images(~half)
         try:
             return alarms(data.on_images(half), test, settings, claimed_alpha)
@@ -55,6 +62,8 @@ def over_splits(title, data, settings, claimed_alpha=None, other=None):
 
 by_image = Settings(unit="image")
 faces, voc, kaist = read("widerface"), read("voc2007"), read("kaist")
+is_kept = np.random.default_rng(0).random(len(voc.detections)) < 0.8
+thinned = dataclasses.replace(voc, detections=voc.detections[is_kept])
 night = np.array(kaist.images.field("timeofday")) == "night"
 rows = [
     over_splits("honest: widerface", faces, by_image),
@@ -63,8 +72,10 @@ rows = [
     over_splits(
         "honest: kitti_tracking by video, alpha 0.25", read("kitti_tracking"), Settings(alpha=0.25)
     ),
+    over_splits("honest: projects/ppe by scene", read("projects/ppe"), Settings()),
     over_splits("voc2007, 5 points under target", voc, replace(by_image, alpha=0.15), 0.1),
-    over_splits("widerface, additive margins", faces, replace(by_image, method="additive")),
+    over_splits("voc2007, a fifth of the detections gone", voc, by_image, other=thinned),
+    over_splits("widerface, the paper's margins", faces, Settings(unit="box", method="additive")),
     over_splits(
         "kaist, day to night", kaist.on_images(~night), by_image, other=kaist.on_images(night)
     ),
@@ -73,5 +84,13 @@ rows = [
     ),
     over_splits("kaist, one detector to the other", kaist, by_image, other=read("kaist/dets_mlpd")),
 ]
-columns = ["case", "splits", "gate", "any slice marked", "tallest marked", "drift"]
+columns = [
+    "case",
+    "splits",
+    "gate fails",
+    "consistent",
+    "any slice marked",
+    "tallest marked",
+    "drift",
+]
 print_table("Share of splits in which each fires", columns, rows)

@@ -14,10 +14,9 @@ def files(name):
     """The truth and the detections of `name`, which is SET or SET/DETECTIONS."""
     if len(sys.argv) != 2:
         sys.exit(f"Give the folder that holds the data sets.\n\n{__doc__}")
-    folder, _, detections = name.partition("/")
-    return Path(sys.argv[1], folder, "gt.json"), Path(
-        sys.argv[1], folder, f"{detections or 'dets'}.json"
-    )
+    path = Path(sys.argv[1], name)
+    detections = path / "dets.json" if path.is_dir() else path.with_suffix(".json")
+    return detections.with_name("gt.json"), detections
 
 
 def print_table(title, columns, rows):

@@ -31,7 +31,7 @@ for name in SETS + UNSEEN:
     by_method = trials(name)
     area = {method: trial.means["excess_area"] for method, trial in by_method.items()}
     ratios[name] = {method: area[method] / area["additive"] for method in area}
-    row = [name, share(by_method["adaptive"].coverage.mean), decimal(ratios[name]["adaptive"], 3)]
+    row = [name, share(by_method["adaptive"].means["box"]), decimal(ratios[name]["adaptive"], 3)]
     for method, trial in by_method.items():
         row += [share(area[method]), share(trial.worst_band_coverage)]
     rows.append(row)

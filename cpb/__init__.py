@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from cpb.operations.evaluate import evaluate
     from cpb.operations.match import match
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "ConformalBoxes",
     "CpbError",

@@ -138,6 +138,11 @@ def largest_side(values: Floats) -> Floats:
     )
 
 
+def fit_in(corners: Floats, image_size: tuple[float, float]) -> bool:
+    """Whether the boxes can all be on pictures of that size: none has its centre beyond it."""
+    return bool(((corners[:, :2] + corners[:, 2:]) / 2 <= image_size).all())
+
+
 def clipped(corners: Floats, image_sizes: Floats) -> Floats:
     return np.clip(corners, 0, np.concatenate([image_sizes, image_sizes], axis=-1))
 

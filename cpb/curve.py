@@ -15,6 +15,8 @@ class Curve(Struct):
     def __post_init__(self) -> None:
         if not 0 < len(self.x) == len(self.y):
             raise ValueError("a curve's knots differ in length")
+        if self.x != sorted(self.x):
+            raise ValueError("a curve's knots are out of order")
 
     def __call__(self, x: Floats) -> Floats:
         return np.interp(x, self.x, self.y)

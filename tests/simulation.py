@@ -3,12 +3,21 @@
 import numpy as np
 
 from cpb.boxes import OUTWARD, extents
-from cpb.conformal.box_level import calibrate_pairs
-from cpb.evaluation.judgement import enlarged, pair_measures
+from cpb.conformal.coverage import pair_measures
+from cpb.conformal.levels import LEVELS
+from cpb.matching.labelled import Labelled
+from cpb.matching.matches import Matches
 from cpb.units import Units
-from tests.helpers import boxes, images
+from tests.helpers import boxes, dataset, images
 
-NAMES = [f"class {label}" for label in range(4)]
+
+def calibrate_pairs(found, true, settings, table=None):
+    """Calibrate on pairs as they are given, however little they overlap."""
+    table = table or images(found.image.max() + 1, size=(np.nan, np.nan))
+    data = dataset(boxes(true, found.image, found.label), found, table)
+    matches = Matches(data, np.arange(len(found)), np.zeros(len(found), bool))
+    units = (Units.stated(table, "video") or Units.of_images(table)).chosen(settings.unit)
+    return LEVELS[settings.level].calibrate(Labelled(data, settings, matches), units, settings)
 
 
 def pairs(random, sizes, bias=0.0, shared=0.0, whole=False, spread_by_class=(1, 1, 1, 1)):
@@ -35,14 +44,12 @@ def draws(settings, sizes, count, seed=0, **world):
     `sizes(random)` gives the number of pairs in each calibration image.
     """
     random = np.random.default_rng(seed)
-    units = Units.of(images(len(sizes(random))), settings.unit)
     found, true = population(seed, **world)
     for _ in range(count):
-        rule = calibrate_pairs(*pairs(random, sizes(random), **world), units, NAMES, settings).rule
+        rule = calibrate_pairs(*pairs(random, sizes(random), **world), settings).rule
         rows = random.integers(0, len(found), 3000)
         some = found[rows]
-        shipped = enlarged(rule, some, np.full((len(found), 2), 640.0), settings)
-        yield rule, some, pair_measures(shipped, true[rows])
+        yield rule, some, pair_measures(rule.enlarge(some), true[rows])
 
 
 def population(seed, **world):

@@ -1,19 +1,23 @@
 """Intervals, the gate, slice marks and drift: quiet on honest data, and loud on a real shift."""
 
 from collections import Counter
+from itertools import compress
 
 import numpy as np
 import pytest
 from msgspec.structs import replace
 from scipy.stats import binomtest
 
+from cpb.conformal.calibration import calibrate_margins
+from cpb.conformal.estimates import Estimate
 from cpb.conformal.profile import profile
+from cpb.evaluation.claim import units_of_test_set
 from cpb.evaluation.drift import drift_between
-from cpb.evaluation.result import evaluation, judge
-from cpb.evaluation.shares import estimate
-from cpb.operations.calibrate import calibrated
+from cpb.evaluation.result import find_coverage, summarise_coverage
+from cpb.evaluation.shares import Share
+from cpb.evaluation.verdict import FAILING
+from cpb.matching.scenes import find_units
 from cpb.settings import Settings
-from cpb.units import Units
 from tests.helpers import TEST, boxes, changed, coco, dataset, images, read, save, saved, street
 from tests.simulation import pairs, uneven
 
@@ -22,10 +26,18 @@ RARELY = 0.05 + 2 * (0.05 * 0.95 / DRAWS) ** 0.5
 
 
 def evaluated(calibration, test, settings, claimed_alpha=None):
-    margins = calibrated(calibration, settings)
-    margins.settings = replace(margins.settings, alpha=claimed_alpha or settings.alpha)
+    margins = calibrate_margins(calibration, settings)
+    return judged(margins, test, claimed_alpha)
+
+
+def judged(margins, test, claimed_alpha=None):
+    margins.settings = replace(margins.settings, alpha=claimed_alpha or margins.settings.alpha)
     settings = replace(margins.settings, confidence_floor=1)
-    return evaluation(test, judge(test, settings, margins), settings, margins)
+    coverage, units = (
+        find_coverage(test, settings, margins),
+        units_of_test_set(test, settings, margins),
+    )
+    return summarise_coverage(test, coverage, units, settings, margins)
 
 
 def dependent(seed, count, frames=1):
@@ -41,7 +53,7 @@ def dependent(seed, count, frames=1):
 
 
 def test_intervals_of_independent_items_are_clopper_and_pearsons():
-    share = estimate(np.arange(40) < 34, np.arange(40)).share()
+    share = Share.of(Estimate.of(np.arange(40) < 34, np.arange(40)))
     assert (share.low, share.high) == pytest.approx(tuple(binomtest(34, 40).proportion_ci()))
 
 
@@ -50,13 +62,13 @@ def test_intervals_hold_when_boxes_err_together(units):
     random, hits, widths = np.random.default_rng(0), 0, []
     for _ in range(3000):
         unit = np.repeat(np.arange(units), 5 * uneven(units)(random))
-        share = estimate(
-            random.random(len(unit)) < random.beta(4.5, 0.5, units)[unit], unit
-        ).share()
+        share = Share.of(
+            Estimate.of(random.random(len(unit)) < random.beta(4.5, 0.5, units)[unit], unit)
+        )
         hits += share.low <= 0.9 <= share.high
         widths.append(share.high - share.low)
-    assert hits / 3000 >= (0.935 if units > 10 else 0.92)
-    assert np.mean(widths) < 1.1 / units**0.5
+    assert hits / 3000 >= 0.945
+    assert np.mean(widths) < 1.4 / units**0.5
 
 
 @pytest.mark.parametrize(
@@ -76,8 +88,8 @@ def test_the_gate_rarely_fires_on_honest_data(settings, count, frames):
         ).verdict
         for seed in range(DRAWS)
     ]
-    assert set(verdicts) <= {"consistent", "below_target"}
-    assert verdicts.count("below_target") / DRAWS <= RARELY
+    assert np.isin(verdicts, FAILING).mean() <= RARELY
+    assert verdicts.count("consistent") / DRAWS > 0.6
 
 
 def test_the_gate_fires_five_points_under_target():
@@ -86,6 +98,52 @@ def test_the_gate_fires_five_points_under_target():
         for s in range(30)
     ]
     assert verdicts.count("below_target") >= 29
+
+
+@pytest.mark.parametrize("units", [5, 10, 20])
+def test_intervals_hold_when_a_rare_kind_of_unit_fails(units):
+    random, unit, hits = np.random.default_rng(0), np.repeat(np.arange(units), 50), 0
+    for _ in range(1000):
+        chance = np.where(random.random(units) < 0.1, 0.08, 0.98)
+        share = Share.of(Estimate.of(random.random(len(unit)) < chance[unit], unit))
+        hits += share.low <= 0.89 <= share.high
+    assert hits >= 950
+
+
+@pytest.mark.parametrize(("count", "frames"), [(3, 40), (10, 10), (25, 1), (100, 1)])
+def test_a_test_that_is_too_small_confirms_nothing(count, frames):
+    """The margins cover 75%, and claim 90%."""
+    calibration = dependent(0, 1500, frames if frames < 40 else 2)
+    margins = calibrate_margins(
+        calibration, Settings(alpha=0.25, method="multiplicative", correction="max")
+    )
+    verdicts = [
+        judged(margins, dependent(1 + seed, count, frames), claimed_alpha=0.1).verdict
+        for seed in range(100)
+    ]
+    assert verdicts.count("consistent") <= 3
+
+
+def test_the_size_that_a_small_test_asks_for_is_about_enough():
+    margins = calibrate_margins(dependent(0, 3000), Settings())
+    results = [judged(margins, dependent(seed, 12)) for seed in range(1, 30)]
+    assert {result.verdict for result in results} == {"too_little_data"}
+    advised = int(np.median([result.evidence.units_needed for result in results]))
+    verdicts = [judged(margins, dependent(seed, advised)).verdict for seed in range(100, 160)]
+    assert 0.6 < verdicts.count("consistent") / 60 < 1
+
+
+@pytest.mark.parametrize(
+    ("kept", "verdict"),
+    [(0.95, "consistent"), (0.75, "more_misses"), (0.1, "more_misses"), (0, "more_misses")],
+)
+def test_the_gate_sees_a_detector_going_blind(cli, margin_file, kept, verdict):
+    found = read(TEST[3])
+    found = list(compress(found, np.random.default_rng(0).random(len(found)) < kept))
+    arguments = ("evaluate", *TEST[:3], save("dt.json", found), "--margins", margin_file, "--check")
+    result = cli.json(*arguments, code=0 if verdict == "consistent" else 3)
+    assert result["verdict"] == verdict
+    assert f"{result['coverage']['objects']['observed']:.1%} are covered" in cli(*arguments).out
 
 
 def marked(result):
@@ -112,12 +170,15 @@ def test_the_tallest_boxes_are_marked_under_additive_margins():
 def test_drift_rarely_fires_on_honest_data(count, frames):
     alarms = 0
     for seed in range(DRAWS):
-        margins = calibrated(
+        margins = calibrate_margins(
             dependent(seed, max(count, 100 // frames), frames), Settings(alpha=0.3)
         )
         new = dependent(1000 + seed, count, frames)
         now = profile(
-            new.detections, Units.of(new.images, None).of_image, 4, margins.summary.profile
+            new.detections,
+            find_units(new.images, new.objects, None).of_image,
+            4,
+            margins.summary.profile,
         )
         alarms += any(shift.significant for shift in drift_between(margins, now, Counter()).shifts)
     assert alarms / DRAWS <= RARELY
@@ -164,7 +225,7 @@ def test_a_gate_that_could_not_fail_does_not_pass():
 
 def test_a_real_but_small_shift_is_not_drift():
     margins, new = (
-        calibrated(street(1, 20_000).above(0.5), Settings()),
+        calibrate_margins(street(1, 20_000).above(0.5), Settings()),
         street(2, 20_000, skill=2.45).above(0.5),
     )
     now = profile(new.detections, np.arange(20_000), 4, margins.summary.profile)

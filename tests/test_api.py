@@ -56,6 +56,12 @@ def test_arrays_get_the_same_boxes_as_files(options):
         assert result.kept.tolist() == ["bbox_original" in d for d in out]
         assert xywh.from_corners(result.boxes).tolist() == [d["bbox"] for d in out]
         assert result.scores.tolist() == [d["score"] for d in out]
+        if options:
+            inner = [
+                None if np.isnan(b[0]) else b for b in xywh.from_corners(result.inner).tolist()
+            ]
+            assert inner == [d.get("bbox_inner") for d in out]
+            assert any(inner)
 
 
 def test_arrays_are_checked(margin_file):
@@ -63,6 +69,8 @@ def test_arrays_are_checked(margin_file):
     assert margins.apply([], [], []).boxes.shape == (0, 4)
     with pytest.raises(cpb.DataError, match="shapes"):
         margins.apply([[0, 0, 5, 5]], [0.9, 0.8], ["car"])
+    with pytest.raises(cpb.DataError, match="rows of equal length"):
+        margins.apply([[0, 0, 5, 5], [0, 0, 5]], [0.9, 0.8], ["car", "car"])
     with pytest.raises(cpb.DataError, match="finite"):
         margins.apply([[0, 0, 5, np.nan]], [0.9], ["car"])
 

@@ -11,8 +11,8 @@ from pycocotools.coco import COCO
 
 import cpb
 from cpb.boxes import OUTWARD
+from cpb.conformal.methods.paper import Additive, Multiplicative
 from cpb.conformal.rule import Group, Quantiles, Rule
-from cpb.conformal.shapes import Additive, Multiplicative
 from cpb.formats.conventions import Convention
 from tests.helpers import CALIBRATION, TEST, boxes, changed, read, sample, save, without
 
@@ -87,7 +87,9 @@ def test_a_tie_is_still_covered_in_the_written_numbers(found, true, shape, whole
     """The margin is exactly this pair's score, and a reader compares without any slack."""
     xywh = Convention("xywh")
     found, true = (xywh.to_corners(np.round([box], 0 if whole else 2)) for box in (found, true))
-    outer = fixed_rule(shape, shape.scores(boxes(found), true)[0]).enlarge(boxes(found)).outer
+    outer = (
+        fixed_rule(shape, shape.nonconformity(boxes(found), true)[0]).enlarge(boxes(found)).outer
+    )
     spare = (xywh.to_corners(xywh.from_corners(outer)) - true) * OUTWARD
     assert 0 <= spare.min() <= spare.max() <= 0.01 + 1e-8
 
@@ -231,7 +233,8 @@ def test_sizes_scores_and_classes_that_calibration_never_saw(margin_file):
     )
     growth = (result.boxes - corners) * OUTWARD / np.tile(corners[:, 2:] - corners[:, :2], 2)
     assert result.kept.all()
-    assert 0 <= growth.min() <= growth.max() < 0.6
+    assert 0 <= growth.min() <= growth.max() < 1.1
+    assert result.without_own_guarantee.tolist() == [False, True, True, True]
 
 
 def test_an_input_is_never_overwritten(cli, margin_file):
@@ -243,3 +246,68 @@ def test_an_input_is_never_overwritten(cli, margin_file):
         )
     assert "overwrite" in cli.error("calibrate", *CALIBRATION[:3], dt, "-o", dt, code=2)
     assert read(dt) == read(TEST[3])
+
+
+def test_an_area_that_is_not_the_boxs_own_is_kept(cli, margin_file):
+    record = {"image_id": 1, "category_id": 1, "bbox": [9, 9, 40, 50], "score": 0.9, "area": 1234}
+    once = applied(cli, margin_file, [record, record | {"area": 2000}])
+    assert [one.get("area_original") for one in once] == [1234, None]
+    assert applied(cli, margin_file, once) == once
+    cli.json("calibrate", *CALIBRATION, "--score-threshold", 0.95, "-o", "m.json")
+    assert applied(cli, "m.json", once, "--keep-rest") == [record, record | {"area": 2000}]
+
+
+@pytest.mark.parametrize("field", [{"score_original": 0.7}, {"bbox_inner": [1, 2, 3, 4]}])
+def test_a_users_field_under_one_of_cpbs_names_is_not_destroyed(cli, margin_file, field):
+    record = {"image_id": 1, "category_id": 1, "bbox": [9, 9, 40, 50], "score": 0.9} | field
+    arguments = ("--margins", margin_file, "--dt", save("in.json", [record]), "-o", "out.json")
+    assert "Rename the field" in cli.error("apply", *arguments)
+
+
+def test_the_calibrations_image_size_never_stands_in_for_a_larger_one(cli):
+    cli.json("calibrate", *CALIBRATION, "--image-size", "1280x720", "-o", "m.json")
+    record = {"image_id": 1, "category_id": 1, "bbox": [1100, 300, 178, 100], "score": 0.9}
+    images = [{"id": 1, "width": 1400, "height": 720}]
+
+    def right_side(*options):
+        x, _, width, _ = applied(cli, "m.json", [record], *options)[0]["bbox"]
+        return x + width
+
+    assert right_side("--image-size", "1280x720") == pytest.approx(1280.01)
+    assert min(right_side(), right_side("--dt-index", save("i.json", {"images": images}))) > 1285
+
+
+def test_another_resolution_is_rescaled_and_said_so(cli, margin_file):
+    found = changed(read(TEST[3])[:50], bbox=lambda d: [3 * v for v in d["bbox"]])
+    arguments = ("apply", "--margins", margin_file, "--dt", save("in.json", found), "-o", "o.json")
+    result = cli.json(*arguments, "--image-size", "3840x2160")
+    assert result["rescaled"] == result["without_own_guarantee"] == result["enlarged"] > 0
+    assert "Rescaled" in cli(*arguments).err
+
+
+PERSON = {"bbox": [10, 10, 80, 190], "score": 0.9, "category_id": 1}
+MISTAKES = {
+    "--class-offset 1": {"category_id": 0},
+    "'pedestrain'": {"category_id": "pedestrain"},
+    "'people'": {"category_id": "people"},
+    "normalised": {"bbox": [0.1, 0.1, 0.3, 0.8]},
+    "end before they start": {"bbox": [300, 200, -260, -120]},
+    "percentages": {"score": 90},
+}
+
+
+@pytest.mark.parametrize(("cause", "mistake"), MISTAKES.items(), ids=MISTAKES)
+def test_files_and_arrays_have_the_same_guards(cause, mistake):
+    margins, record = cpb.calibrate(*CALIBRATION[1::2], classes="pedestrian"), PERSON | mistake
+    corners = Convention("xywh").to_corners(np.array([record["bbox"]] * 3, float))
+    with pytest.raises(cpb.DataError, match=cause):
+        margins.apply(corners, [record["score"]] * 3, [record["category_id"]] * 3)
+    with pytest.raises(cpb.DataError, match=cause):
+        cpb.apply(margins, save("in.json", [record] * 3), "out.json")
+
+
+def test_the_remedies_for_ids_from_zero_work_on_arrays():
+    margins = cpb.calibrate(*CALIBRATION[1::2], classes="pedestrian")
+    for remedy in ({"class_offset": 1}, {"dt_classes": "pedestrian,rider"}):
+        result = margins.apply([[10, 10, 90, 200]] * 2, [0.9] * 2, [0, 1], **remedy)
+        assert result.kept.tolist() == [True, False]

@@ -288,9 +288,9 @@ def test_a_folder_of_mixed_layouts(cli):
 def test_no_detections(cli, margin_file):
     files = saved(TRUTH, [])
     assert "nothing to calibrate" in cli.error("calibrate", *files)
-    assert "infinite" in cli.error("calibrate", *files, "--level", "image")
+    assert "No margin is enough" in cli.error("calibrate", *files, "--level", "image")
     assert cli.json("evaluate", *files)["coverage"]["objects"]["observed"] == 0
-    assert "No claim" in cli.error("evaluate", *files, "--margins", margin_file, "--check")
+    assert cli.json("evaluate", *files, "--margins", margin_file)["verdict"] == "more_misses"
     cli.json("apply", "--margins", margin_file, "--dt", "dt.json", "-o", "out.json")
     assert read("out.json") == []
 

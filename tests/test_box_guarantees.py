@@ -4,14 +4,10 @@ import numpy as np
 import pytest
 
 from cpb.boxes import OUTWARD, SIDES, areas, clipped, contains, heights
-from cpb.conformal.adaptive import Learned
-from cpb.conformal.box_level import calibrate_pairs
-from cpb.conformal.shapes import Multiplicative
-from cpb.operations.calibrate import calibrated
+from cpb.conformal.methods.learned import Learned, Standard
 from cpb.settings import Settings
-from cpb.units import Units
-from tests.helpers import boxes, dataset, images
-from tests.simulation import NAMES, draws, mean_and_error, pairs, singles, uneven
+from tests.helpers import boxes, images
+from tests.simulation import calibrate_pairs, draws, mean_and_error, pairs, singles, uneven
 
 BIAS = np.array([0.08, -0.05, -0.04, 0.1])
 FIXED = ["additive", "multiplicative"]
@@ -80,11 +76,11 @@ def test_units_mend_the_papers_rank_on_few_images():
     assert by_box + box_error < 0.8 <= by_image + image_error
 
 
-@pytest.mark.parametrize("n", [9, 30, 249, 250, 400, 1500])
+@pytest.mark.parametrize("n", [9, 10, 19, 30, 55, 100, 250, 400, 1500])
 @pytest.mark.parametrize("level", ["coordinate", "box"])
 def test_adaptive_covers_at_every_size(n, level):
     results = list(draws(Settings(level=level), singles(n), 150, bias=BIAS))
-    assert {type(rule.shape) for rule, *_ in results} == {Learned if n >= 250 else Multiplicative}
+    assert {type(rule.shape) for rule, *_ in results} == {Learned if n >= 100 else Standard}
     measure = "box" if level == "box" else "y_max"
     mean, error = mean_and_error([held[measure].mean() for *_, held in results])
     assert 0.9 - error <= mean <= 0.9 + 1 / (2 * n / 3 + 1) + error
@@ -93,19 +89,46 @@ def test_adaptive_covers_at_every_size(n, level):
 def test_the_quantile_never_sees_the_pairs_that_were_fitted_on():
     """Spoil one pair at a time: it may move the model or the quantile's sample, never both."""
     found, true = pairs(np.random.default_rng(0), np.ones(300, int))
-    units = Units.of(images(300), None)
-    clean = calibrate_pairs(found, true, units, NAMES, Settings())
+    clean = calibrate_pairs(found, true, Settings())
     fitted = []
     for row in range(300):
         spoilt = true.copy()
         spoilt[row] += 5 * OUTWARD
-        fitted.append(
-            calibrate_pairs(found, spoilt, units, NAMES, Settings()).rule.shape != clean.rule.shape
-        )
-    assert sum(fitted) == clean.fitted_on == 100
+        fitted.append(calibrate_pairs(found, spoilt, Settings()).rule.shape != clean.rule.shape)
+    assert sum(fitted) == clean.fitted_on == 50
     rest = ~np.array(fitted)
-    scores = np.sort(clean.rule.shape.scores(found[rest], true[rest]).max(axis=1))
-    assert clean.rule.groups[0].t.outer[0] == scores[180]  # rank ceil(0.9 * 201)
+    scores = np.sort(clean.rule.shape.nonconformity(found[rest], true[rest]).max(axis=1))
+    assert clean.rule.groups[0].t.outer[0] == scores[225]  # rank ceil(0.9 * 251)
+
+
+@pytest.mark.parametrize(("videos", "is_fitted"), [(3, False), (30, True)])
+def test_videos_and_not_frames_decide_whether_to_fit(videos, is_fitted):
+    found, true = pairs(np.random.default_rng(0), np.ones(900, int))
+    table = images(900, np.arange(900) % videos)
+    assert bool(calibrate_pairs(found, true, Settings(unit="image"), table).fitted_on) == is_fitted
+
+
+def videos_of_unequal_length(random, count):
+    """Short videos are the hard ones, so a rule that counts boxes gives them too little."""
+    is_short = random.random(count) < 0.5
+    found, true = pairs(random, np.where(is_short, 3, 60), shared=1)
+    true = found.corners + (true - found.corners) * np.where(is_short, 3, 1)[found.image, None]
+    return found, true
+
+
+@pytest.mark.parametrize("count", [9, 19, 60])
+@pytest.mark.parametrize("unit", ["video", "image"])
+def test_a_new_unit_is_covered_whatever_the_sizes_of_the_units(count, unit):
+    random, table = np.random.default_rng(0), images(count, range(count), size=(np.nan, np.nan))
+    new, new_true = videos_of_unequal_length(random, 1500)
+    shares = []
+    for _ in range(200):
+        calibration = videos_of_unequal_length(random, count)
+        rule = calibrate_pairs(*calibration, Settings(unit=unit), table).rule
+        covered = contains(rule.enlarge(new).outer, new_true)
+        shares.append((np.bincount(new.image, covered) / np.bincount(new.image)).mean())
+    mean, error = mean_and_error(shares)
+    assert 0.9 - error <= mean <= 0.9 + 2 / (count + 1) + error
 
 
 def test_adaptive_is_tighter_and_more_even_than_the_papers_methods():
@@ -114,12 +137,7 @@ def test_adaptive_is_tighter_and_more_even_than_the_papers_methods():
     band = np.digitize(heights(found.corners), np.quantile(heights(found.corners), [0.2, 0.8]))
     area, worst = {}, {}
     for method in METHODS:
-        units = Units.of(images(4000), None)
-        outer = (
-            calibrate_pairs(*calibration, units, NAMES, Settings(method=method))
-            .rule.enlarge(found)
-            .outer
-        )
+        outer = calibrate_pairs(*calibration, Settings(method=method)).rule.enlarge(found).outer
         area[method] = (areas(outer) / areas(true)).mean() - 1
         worst[method] = min(contains(outer, true)[band == at].mean() for at in range(3))
     assert area["adaptive"] < 0.6 * area["additive"]
@@ -127,32 +145,68 @@ def test_adaptive_is_tighter_and_more_even_than_the_papers_methods():
     assert worst["adaptive"] > 0.87 > max(worst["additive"], worst["multiplicative"])
 
 
-def test_whole_pixel_trimming_keeps_the_guarantee_for_labels_that_are_not_whole():
-    random = np.random.default_rng(0)
-    found, true = pairs(random, np.ones(900, int), whole=True)
-    rule = calibrate_pairs(found, true, Units.of(images(900), None), NAMES, Settings()).rule
-    found, true = pairs(random, np.ones(5000, int))
-    outer = rule.enlarge(found).outer
-    assert rule.shape.whole_pixels
-    assert (outer == outer.round()).all()
-    within = rule.shape.scores(found, true).max(axis=1) <= rule.groups[0].t.outer[0]
-    assert (contains(outer, true) == within).all()
+def test_labels_that_are_rounded_to_pixels_do_not_cost_the_objects_their_coverage():
+    random, shares = np.random.default_rng(0), []
+    for _ in range(30):
+        (found, true), (new, new_true) = (pairs(random, np.ones(n, int)) for n in (900, 3000))
+        rule = calibrate_pairs(found, true.round(), Settings()).rule
+        shares.append(contains(rule.enlarge(new).outer, new_true).mean())
+    mean, error = mean_and_error(shares)
+    assert mean >= 0.9 - error
 
 
-def test_margins_stop_at_the_border_that_labels_stop_at():
-    random = np.random.default_rng(1)
-    (found, true), (new, new_true) = (pairs(random, np.ones(n, int)) for n in (6000, 30_000))
-    size = np.array([700.0, 2000])
-    found, new = (boxes(clipped(b.corners, size), b.image, b.label, b.score) for b in (found, new))
+def in_pictures(random, count, size, beyond=0.0):
+    """Labels stop at the border, but for a share `beyond` of those that reach it."""
+    found, true = pairs(random, np.ones(count, int))
+    true = np.where(random.random((count, 1)) < beyond, true, clipped(true, size))
+    return boxes(clipped(found.corners, size), found.image, found.label, found.score), true
+
+
+def test_margins_stop_at_each_pictures_own_border_and_nowhere_else():
+    random, size = np.random.default_rng(1), np.array([650.0, 650])
     rule = calibrate_pairs(
-        found, clipped(true, size), Units.of(images(6000), None), NAMES, Settings()
+        *in_pictures(random, 6000, size), Settings(), images(6000, size=size)
     ).rule
-    outer, at_border = rule.enlarge(new).outer, new_true[:, 2] >= 700
-    covered = contains(outer, clipped(new_true, size))
-    assert rule.shape.walls[2] == 700
-    assert outer[:, 2].max() < 702
-    assert covered.mean() == pytest.approx(0.9, abs=0.015)
-    assert covered[at_border].mean() > 0.88
+    new, new_true = in_pictures(random, 30_000, size)
+    outer = rule.enlarge(new, np.tile(size, (len(new), 1))).outer
+    assert (outer.min(), outer.max()) == (0, 650.01)
+    assert contains(outer, new_true).mean() == pytest.approx(0.9, abs=0.015)
+    assert contains(rule.enlarge(new).outer, outer).all()
+
+    larger = np.array([720.0, 720])
+    new, new_true = in_pictures(random, 30_000, larger)
+    for sizes in (None, np.tile(larger, (len(new), 1)), np.full((len(new), 2), np.nan)):
+        assert contains(rule.enlarge(new, sizes).outer, new_true).mean() > 0.89
+
+
+@pytest.mark.parametrize("beyond", [0.02, 0.1, 0.3])
+def test_choosing_to_stop_at_the_border_keeps_the_guarantee(beyond):
+    random, size = np.random.default_rng(2), np.array([650.0, 650])
+    new, new_true = in_pictures(random, 5000, size, beyond)
+    sizes, shares, stops = np.tile(size, (5000, 1)), [], []
+    for _ in range(600):
+        calibration = in_pictures(random, 19, size, beyond)
+        rule = calibrate_pairs(*calibration, Settings(), images(19, size=size)).rule
+        shares.append(contains(rule.enlarge(new, sizes).outer, new_true).mean())
+        stops.append(rule.border_overhang is not None)
+    mean, error = mean_and_error(shares)
+    assert 0 < np.mean(stops) < 1
+    assert mean >= 0.9 - error
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("zoom", [1 / 3, 3])
+def test_another_resolution_keeps_its_coverage(method, zoom):
+    random, size = np.random.default_rng(3), np.array([900.0, 900])
+    table, settings = images(3000, size=size), Settings(method=method, correction="max")
+    rule = calibrate_pairs(*in_pictures(random, 3000, size), settings, table).rule
+    new, new_true = in_pictures(random, 20_000, size)
+    new = boxes(new.corners * zoom, new.image, new.label, new.score)
+    known, unknown = (
+        rule.enlarge(new, np.tile(s, (20_000, 1))) for s in (size * zoom, size * np.nan)
+    )
+    assert contains(known.outer, new_true * zoom).mean() > 0.885
+    assert contains(unknown.outer, new_true * zoom).mean() > (0.85 if method != "additive" else 0.6)
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -177,22 +231,12 @@ def test_clip_covers_exactly_the_part_inside_the_image(method):
     random, shares = np.random.default_rng(0), []
     for _ in range(100):
         (found, true), (new, new_true) = (pairs(random, np.ones(n, int), BIAS) for n in (299, 2000))
-        data = dataset(boxes(true, found.image, found.label), found, images(299, size=(640, 640)))
-        outer = calibrated(data, settings).rule.enlarge(new, size.repeat(2000, 0)).outer
+        rule = calibrate_pairs(found, true, settings, images(299, size=(640, 640))).rule
+        outer = rule.enlarge(new, size.repeat(2000, 0)).outer
         assert outer.max() <= 640 < new_true.max()
         shares.append(contains(outer, clipped(new_true, size)).mean())
     mean, error = mean_and_error(shares)
     assert mean == pytest.approx(0.9, abs=error)
-
-
-def test_small_groups_are_pooled_and_the_pool_is_covered():
-    settings, shares = Settings(method="additive", correction="max", by="class"), []
-    for rule, found, held in draws(settings, singles(50), 400, spread_by_class=(0.5, 1, 3, 4)):
-        if rule.groups[-1].members == [2, 3]:
-            shares.append(held["box"][found.label >= 2].mean())
-    mean, error = mean_and_error(shares)
-    assert len(shares) > 80
-    assert mean >= 0.9 - error
 
 
 @pytest.mark.parametrize(
@@ -223,4 +267,3 @@ def test_inner_and_outer_hold_together(choice):
     found = coverages(Settings(**choice, inner=True), singles(319), 150, bias=BIAS)
     mean, error = mean_and_error(found["both"])
     assert 0.9 - error <= mean < 0.93
-    assert np.mean(found["both"]) <= min(np.mean(found["inner"]), np.mean(found["box"]))

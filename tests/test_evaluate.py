@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from statistics import mean, stdev
 
 import pytest
@@ -34,6 +35,7 @@ def test_every_figure_by_hand(cli):
         "objects": (3 / 5, 5),  # the small one is missed, but lies inside another's box
         "image": (1 / 2, 2),
         "recall": (3 / 4, 2),
+        "detected": (3 / 5, 5),
     }
     assert result["excess_area"] == pytest.approx((0.2 + 0 + 0.3) / 3)
 
@@ -243,3 +245,53 @@ def test_compare_at_the_levels_that_count_misses(cli, level):
     assert 0 < possible["means"]["flagged_share"] < 0.2
     assert impossible["refused"] == 10
     assert "Too little data" in cli(*arguments).out
+
+
+def test_the_gate_judges_each_video_once_however_long_it_is(cli):
+    def in_videos(seed, video_of):
+        truth, found = coco(seed, 400)
+        return truth | {"images": changed(truth["images"], sequence=video_of)}, found
+
+    cli.json("calibrate", *saved(*in_videos(1, lambda i: f"a{i['id'] % 40}")), "-o", "m.json")
+    truth, found = in_videos(2, lambda i: f"b{i['id'] // 2 if i['id'] < 40 else 'long'}")
+    found = changed(
+        found,
+        bbox=lambda d: [d["bbox"][0] + 0.2 * d["bbox"][2] * (d["image_id"] < 40), *d["bbox"][1:]],
+    )
+    result = cli.json("evaluate", *saved(truth, found), "--margins", "m.json", "--check", code=3)
+    assert (
+        result["promised_coverage"]["box"]["observed"]
+        < 0.5
+        < 0.8
+        < result["coverage"]["box"]["observed"]
+    )
+
+
+def test_a_small_test_says_what_it_rules_out_and_how_much_more_would_do(cli, margin_file):
+    finished = cli("evaluate", *saved(*coco(images=8)), "--margins", margin_file, "--check")
+    assert finished.code == 1
+    assert re.search(r"only rule out a coverage under \d.* about \d+ images", finished.out)
+
+
+def test_the_boxes_that_the_iou_hides_are_counted_at_a_small_alpha(cli):
+    cli.json("calibrate", *CALIBRATION, "--alpha", 0.01, "-o", "m.json")
+    found = changed(
+        read(TEST[3]),
+        bbox=lambda d: [
+            d["bbox"][0] + 0.45 * d["bbox"][2] * (d["image_id"] % 20 == 0),
+            *d["bbox"][1:],
+        ],
+    )
+    arguments = ("evaluate", *TEST[:3], save("dt.json", found), "--margins", "m.json")
+    result = cli.json(*arguments)
+    assert result["with_near_misses"]["observed"] < result["coverage"]["box"]["observed"] - 0.02
+    assert "IoU of 0.3" in cli(*arguments).out
+
+
+def test_ap_is_not_taken_from_logits_that_apply_cut(cli):
+    truth, found = coco()
+    files = saved(truth, changed(found, score=lambda d: 10 * (d["score"] - 0.7)))
+    cli.json("calibrate", *files, "--score-threshold", 0, "-o", "m.json")
+    cli.json("apply", "--margins", "m.json", "--dt", files[3], "-o", "out.json")
+    result = cli.json("evaluate", *files[:3], "out.json", "--margins", "m.json", "--ap")
+    assert (result["ap"], "cut away" in result["omitted"]["ap"]) == (None, True)

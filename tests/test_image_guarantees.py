@@ -1,50 +1,47 @@
 """Levels image and recall, with fixed and with automatic choices."""
 
+import re
+from contextlib import suppress
+
 import numpy as np
 import pytest
 from msgspec.structs import replace
 
 from cpb.boxes import Boxes
-from cpb.conformal import union
-from cpb.conformal.image_level import calibrate_images
-from cpb.conformal.price import price
-from cpb.conformal.shapes import Powers
+from cpb.conformal.coverage import Coverage
+from cpb.conformal.levels import LEVELS
+from cpb.conformal.methods.powers import Powers
 from cpb.errors import UnsupportedError
-from cpb.evaluation.judgement import image_measures
+from cpb.matching.labelled import Labelled
 from cpb.settings import Settings
 from cpb.units import Units
 from tests.helpers import boxes, dataset, images, street
 from tests.simulation import mean_and_error
 
 
-def shipped(calibration, test):
-    found = test.above(calibration.score_threshold).detections
-    return found, calibration.rule.enlarge(found).outer
+def applied(calibration, test, settings):
+    labelled = Labelled(test.above(calibration.score_threshold), settings)
+    return Coverage(labelled, calibration.rule, settings.beta)
 
 
 def coverage(calibration, test, settings):
-    found, outer = shipped(calibration, test)
-    covered = union.covered(
-        test.objects.corners, test.groups(test.objects), outer, test.groups(found)
-    )
-    return image_measures(test, covered, settings.beta)[settings.level].mean()
+    return applied(calibration, test, settings).measure(settings.level).values.mean()
 
 
 def calibrate(data, settings):
-    return calibrate_images(data.above(settings.threshold), Units.of(data.images, None), settings)
+    units = Units.stated(data.images, "video") or Units.of_images(data.images)
+    labelled = Labelled(data.above(settings.threshold), settings)
+    return LEVELS[settings.level].calibrate(labelled, units, settings)
 
 
-def coverages(world, count, settings, draws):
-    """Fresh calibration and test sets each time. A refusal is an infinite margin, which covers."""
+def coverages(world, count, settings, draws, least_issued=0.8):
+    """Fresh calibration and test sets each time. Only the margins that are issued count."""
     found = []
     for seed in range(draws):
-        try:
+        with suppress(UnsupportedError):
             calibration = calibrate(world(2 * seed, count), settings)
-        except UnsupportedError:
-            found.append(1)
-        else:
             found.append(coverage(calibration, world(2 * seed + 1, 300), settings))
-    assert found.count(1) < 0.2 * draws
+    assert len(found) >= least_issued * draws
     return found
 
 
@@ -80,18 +77,9 @@ def rough_street(seed, count):
     )
 
 
-def whole_pixel_street(seed, count):
-    data = street(seed, count)
-    true = data.objects.corners.round()
-    true[:, 2:] = np.maximum(true[:, 2:], true[:, :2] + 1)
-    return dataset(
-        boxes(true, data.objects.image, data.objects.label), data.detections, data.images
-    )
-
-
 @pytest.mark.parametrize("level", ["image", "recall"])
 @pytest.mark.parametrize("method", ["additive", "multiplicative"])
-@pytest.mark.parametrize("n", [4, 9])
+@pytest.mark.parametrize("n", [29, 49])
 def test_fixed_rules_cover_exactly(level, method, n):
     settings = Settings(level=level, method=method, alpha=0.2, score_threshold=0.5)
     mean, error = mean_and_error(coverages(one_object_each, n, settings, 300))
@@ -101,7 +89,7 @@ def test_fixed_rules_cover_exactly(level, method, n):
 @pytest.mark.parametrize("level", ["image", "recall"])
 @pytest.mark.parametrize(
     ("world", "method"),
-    [(rough_street, "adaptive"), (rough_street, "additive"), (whole_pixel_street, "adaptive")],
+    [(rough_street, "adaptive"), (rough_street, "additive")],
 )
 def test_automatic_choices_keep_the_guarantee(level, world, method):
     settings = Settings(level=level, method=method, alpha=0.2)
@@ -111,9 +99,30 @@ def test_automatic_choices_keep_the_guarantee(level, world, method):
 
 
 @pytest.mark.parametrize("level", ["image", "recall"])
+@pytest.mark.parametrize(("count", "blind"), [(30, 0.03), (60, 0.05), (100, 0.07), (400, 0.08)])
+def test_margins_that_get_through_near_the_limit_hold(level, count, blind):
+    def partly_blind(seed, count):
+        data = one_object_each(seed, count)
+        seen = np.random.default_rng([seed, 2]).random(count) > blind
+        return dataset(data.objects, data.detections[seen], data.images)
+
+    settings = Settings(level=level, method="additive", score_threshold=0.5)
+    found = coverages(partly_blind, count, settings, 300, least_issued=0.08)
+    mean, error = mean_and_error(found)
+    assert len(found) < 200
+    assert mean >= 0.9 - error
+
+
+@pytest.mark.parametrize("level", ["image", "recall"])
+def test_too_few_images_to_rule_out_luck_are_refused(level):
+    with pytest.raises(UnsupportedError, match="needs 29 images with an object, and you have 20"):
+        calibrate(one_object_each(0, 20), Settings(level=level))
+
+
+@pytest.mark.parametrize("level", ["image", "recall"])
 def test_videos_as_units(level):
     settings = Settings(level=level, method="additive", alpha=0.2, score_threshold=0.5)
-    mean, error = mean_and_error(coverages(in_videos, 8, settings, 150))
+    mean, error = mean_and_error(coverages(in_videos, 15, settings, 150))
     assert mean >= 0.8 - error
 
 
@@ -135,8 +144,8 @@ def test_the_search_flags_less_than_a_badly_guessed_threshold():
 
     def flagged(**choice):
         calibration = calibrate(data, Settings(level="image", alpha=0.15, **choice))
-        found, outer = shipped(calibration, test)
-        return price(outer, found.image, test.images, 0).flagged_share, calibration
+        price = LEVELS["image"].price(applied(calibration, test, Settings()), 0)
+        return price.flagged_share, calibration
 
     chosen, calibration = flagged()
     assert isinstance(calibration.rule.shape, Powers)
@@ -157,8 +166,7 @@ def test_an_impossible_request_names_settings_that_work(level):
     settings = Settings(level=level, alpha=0.1)
     with pytest.raises(UnsupportedError, match="no threshold of this file is enough") as refusal:
         calibrate(data, settings)
-    words = str(refusal.value).split()
-    alpha = float(words[words.index("--alpha") + 1])
+    alpha = float(re.search(r"--alpha ([\d.]+)", str(refusal.value))[1])
     assert calibrate(data, replace(settings, alpha=alpha)).rule.groups
     with pytest.raises(UnsupportedError):
         calibrate(data, replace(settings, alpha=round(alpha - 0.08, 2)))
@@ -168,6 +176,6 @@ def test_an_impossible_request_names_a_beta_that_works():
     image = np.repeat(np.arange(30), 2)
     objects = boxes(np.tile([0, 0, 10, 10], (60, 1)), image, np.tile([0, 1], 30))
     data = dataset(objects, boxes(objects.corners[::2], image[::2], score=0.9))
-    with pytest.raises(UnsupportedError, match=r"100.0% of the images.*--beta 0.5 or more"):
+    with pytest.raises(UnsupportedError, match=r"(?s)100.0% of the images.*--beta 0.5:"):
         calibrate(data, Settings(level="image"))
     assert calibrate(data, Settings(level="image", beta=0.5)).rule.groups[0].t.outer == (0,) * 4

@@ -195,7 +195,7 @@ def test_box_format_on_bdd_is_a_usage_error_unless_it_is_carried(cli):
 
 
 def test_image_sizes_as_text(cli):
-    truth, found = tiny([(1, BBOX)], [(1, [10, 10, 20, 40])])
+    truth, found = tiny(*[[(image, BBOX) for image in range(1, 6)]] * 2)
     truth["images"] = changed(truth["images"], width="100", height="80.0")
     options = ("--level", "image", "--alpha", 0.5, "--score-threshold", 0)
     price = cli.json("calibrate", *saved(truth, found), *options)["price"]

@@ -48,7 +48,7 @@ def test_apply_writes_the_layout_that_it_read(kind, margin_file):
     layouts = Layouts(*coco())
     gt, dt = layouts.truth_coco(), getattr(layouts, kind)()
     output = "out" + dt.suffix
-    cpb.apply(margin_file, dt, output)
+    cpb.apply(margin_file, dt, output, image_size="1280x720")
 
     def shape(path):
         documents = [(source.name, open_document(source)) for source in sources(dt.parent / path)]

@@ -126,7 +126,7 @@ def test_calibration_data_gets_no_claim_and_no_curve(cli, margin_file):
 
 def test_a_report_on_no_detections(cli, margin_file):
     assert (
-        "No claim"
+        "More misses"
         in cli.json("report", *saved(coco()[0], []), "--margins", margin_file, "-o", "r.html")[
             "verdict"
         ]
@@ -163,3 +163,21 @@ def test_a_name_never_reaches_outside_the_folder(tmp_path):
     ]
     photos = Photographs(Path("photos"), table)
     assert [photos.path(at) for at in range(7)] == [inside, *[None] * 6]
+
+
+@pytest.mark.parametrize("unit", ["box", "image"])
+def test_the_report_and_compare_agree_on_how_many_calibrations_fall_short(cli, unit):
+    options, test = (
+        ("--unit", unit, "--method", "additive", "--correction", "max"),
+        saved(*coco(2, 40)),
+    )
+    cli.json("calibrate", *CALIBRATION, *options, "-o", "m.json")
+    cli.json("report", *test, "--margins", "m.json", "-o", "r.html")
+    trial = cli.json("compare", *test, *options, "--alpha", 0.1)["trials"][-1]
+    assert f"{trial['under_target']:.0%} of them are under target" in Path("r.html").read_text()
+
+
+def test_a_figure_never_overwrites_an_input(cli, margin_file):
+    margins = shutil.copy(margin_file, save("figures/residuals.svg", b""))
+    options = ("--margins", margins, "--figures", "figures", "-o", "r.html")
+    assert "overwrite" in cli.error("report", *TEST, *options, code=2)

@@ -55,10 +55,16 @@ def apply(
     result = apply(margins, names, output, progress=_progress, **settings)
     note_left_out(result.left_out)
     note_left_out(result.kept_as_they_were, "Kept with their own boxes")
+    if result.rescaled:
+        log.warning(
+            f"Rescaled the margins of {counted(result.rescaled, 'box')} on pictures of another "
+            "resolution than the calibration's. Where a file states no size, give --image-size or "
+            "--dt-index. For a guarantee, calibrate on pictures like these."
+        )
     if result.without_own_guarantee:
         log.warning(
             f"Enlarged with no guarantee of their own: {result.without_own_guarantee:,}, of a "
-            "class or size that calibration saw too little of."
+            "class, size or resolution that calibration saw too little of."
         )
     for error in result.failed.values():
         log.error(f"Error: {error}")

@@ -26,12 +26,12 @@ def calibrate(
     cpb calibrate --gt truth.json --dt detections.json -o margins.json
     cpb calibrate --matches matches.json --alpha 0.05 --by size -o margins.json
     """
-    from cpb.display.margins import basis_note, margins_blocks, margins_json
+    from cpb.display.margins import basis_note, guarantee_notes, margins_blocks, margins_json
     from cpb.operations.calibrate import calibrate
 
     margins = calibrate(gt, dt, output, matches=matches, **settings)
     note_left_out(margins.summary.left_out)
-    blocks = [*margins_blocks(margins), f"Guarantee: {margins.guarantee.sentence}"]
+    blocks = [*margins_blocks(margins), *guarantee_notes(margins)]
     show(margins_json(margins), [*blocks, basis_note(margins)], as_json)
     log.warning(
         f"Wrote {output}" if output else "Nothing was saved: give -o margins.json for that."

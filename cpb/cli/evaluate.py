@@ -1,6 +1,7 @@
 from typing import Any
 
 import click
+from msgspec.structs import asdict
 
 from cpb.cli import options
 from cpb.cli.output import GATE_FAILED, log, note_left_out, show
@@ -11,7 +12,11 @@ from cpb.errors import DataError, UsageError
 @options.truths
 @options.runs
 @options.path("--margins", metavar="FILE", help="Without it, raw detections are judged.")
-@click.option("--check", is_flag=True, help="Exit 3 on evidence that coverage is below target.")
+@click.option(
+    "--check",
+    is_flag=True,
+    help="Exit 3 on low coverage or more misses, and 1 if the test is too small to tell.",
+)
 @options.table_format
 def evaluate(
     gt: str | list[tuple[str, str]],
@@ -31,7 +36,9 @@ def evaluate(
     cpb evaluate --gt test.json --dt detections.json --margins margins.json --check
     cpb evaluate --gt test.json --dt fog=a.json --dt fog=b.json --dt snow=c.json
     """
-    from cpb.display.evaluation import evaluation_blocks, runs_blocks, verdict
+    from cpb.display.evaluation import evaluation_blocks, runs_blocks
+    from cpb.display.verdict import verdict
+    from cpb.evaluation.verdict import FAILING
     from cpb.operations.evaluate import evaluate_runs
 
     if check and margins is None:
@@ -40,12 +47,17 @@ def evaluate(
     evaluations = [run.evaluation for run in result.runs]
     for run in result.runs:
         note_left_out(run.evaluation.left_out, "Left out" + f" of {run.file}" * (len(dt) > 1))
-        if check and run.evaluation.verdict in ("calibration_data", "too_little_data"):
-            raise DataError(f"{run.file}: {verdict(run.evaluation)}")
-    if len(dt) == 1:
-        show(evaluations[0], evaluation_blocks(evaluations[0]), as_json, format)
-    else:
-        show(result, runs_blocks(result), as_json, format)
-    if any(one.failed_limits or (check and one.verdict == "below_target") for one in evaluations):
+    failed = any(one.failed_limits or (check and one.verdict in FAILING) for one in evaluations)
+    unsettled = [run for run in result.runs if run.evaluation.verdict != "consistent"]
+    error = None
+    if check and unsettled and not failed:
+        error = f"{unsettled[0].file}: {verdict(unsettled[0].evaluation)}"
+    shown = evaluations[0] if len(dt) == 1 else result
+    blocks = evaluation_blocks(evaluations[0]) if len(dt) == 1 else runs_blocks(result)
+    show(asdict(shown) | ({"error": error} if error else {}), blocks, as_json, format)
+    if error:
+        log.error(f"Error: {error}")
+        raise click.exceptions.Exit(DataError.exit_code)
+    if failed:
         log.error("The check failed.")
         raise click.exceptions.Exit(GATE_FAILED)

@@ -28,8 +28,8 @@ HELP: dict[str, tuple[str | None, str]] = {
     "beta": ("X", "The share of an image's objects that may stay uncovered."),
     "unit": (
         "NAME",
-        "One independent draw: box, image, video or any image field. Default: video if the truth "
-        "names videos, else image.",
+        "One independent draw: box, image, video or any image field. Default: the videos or scenes "
+        "that the truth names or shows, else image.",
     ),
     "by": ("NAME", "Separate margins for each class or size band: class or size."),
     "size_bands": ("A,B", "Edges of the size bands, as predicted heights in pixels."),

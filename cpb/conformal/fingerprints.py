@@ -5,12 +5,15 @@ together with its true boxes. Past a limit only the smallest hashes are kept, a 
 """
 
 import zlib
+from collections import Counter
+from itertools import compress
 
 import numpy as np
 from msgspec import Struct
 
 from cpb.boxes import Hashes, Mask, box_hashes, mixed
 from cpb.dataset import Dataset
+from cpb.matching.scenes import copied_picture
 from cpb.units import Units
 
 MOST_IMAGES, MOST_VIDEOS = 8192, 2048
@@ -26,31 +29,52 @@ class Fingerprints(Struct):
     images: bytes
     # For each video: its name, and the name and fingerprint of one of its frames.
     videos: bytes
+    copied: bytes = b""  # the names of the pictures that it holds several copies of
 
     def __post_init__(self) -> None:
-        if len(self.images) % _BYTES or len(self.videos) % (3 * _BYTES):
+        if (
+            len(self.images) % _BYTES
+            or len(self.copied) % _BYTES
+            or len(self.videos) % (3 * _BYTES)
+        ):
             raise ValueError("the fingerprints are cut short")
 
     @classmethod
     def of(cls, data: Dataset, units: Units) -> "Fingerprints":
         names, images, labelled = _image_hashes(data)
-        rows = np.flatnonzero(labelled & (units.of_image < len(units.labels)))
+        rows = np.flatnonzero(labelled & _in_video(units))
         rows = rows[np.argsort(images[rows])]
         unit, first = np.unique(units.of_image[rows], return_index=True)
         videos = np.c_[_text_hashes(units.labels)[unit], names[rows[first]], images[rows[first]]]
         videos = videos[np.argsort(videos[:, 0])[:MOST_VIDEOS]]
-        return cls(_packed(np.sort(images[labelled])[:MOST_IMAGES]), _packed(videos.ravel()))
+        copies = Counter(filter(None, map(copied_picture, compress(data.images.names, labelled))))
+        copied = _text_hashes([name for name, count in copies.items() if count > 1])
+        return cls(
+            _packed(np.sort(images[labelled])[:MOST_IMAGES]),
+            _packed(videos.ravel()),
+            _packed(np.sort(copied)[:MOST_VIDEOS]),
+        )
 
     def overlap(self, data: Dataset, units: Units) -> Overlap:
         names, images, labelled = _image_hashes(data)
-        shared = int(np.isin(images[labelled], _unpacked(self.images)).sum())
+        shared = np.isin(images, _unpacked(self.images))
+        if self.copied:
+            originals = _text_hashes([copied_picture(name) or "" for name in data.images.names])
+            shared |= np.isin(originals, _unpacked(self.copied))
         video, frame_name, frame = _unpacked(self.videos).reshape(-1, 3).T
-        grouped = units.of_image < len(units.labels)
+        grouped = _in_video(units)
         own = _text_hashes(units.labels)
         place = own[units.of_image[grouped]] ^ names[grouped]
         # A video that has that frame with other labels only shares its name.
         namesake = np.isin(video ^ frame_name, place) & ~np.isin(frame, images)
-        return Overlap(shared, int((np.isin(video, own) & ~namesake).sum()))
+        videos = np.isin(video, own[units.of_image[grouped]]) & ~namesake
+        return Overlap(int((shared & labelled).sum()), int(videos.sum()))
+
+
+def _in_video(units: Units) -> Mask:
+    """A scene is named after one of its pictures, and such names repeat across data sets."""
+    in_video: Mask = (units.of_image < len(units.labels)) & (not units.are_small)
+    return in_video
 
 
 def _image_hashes(data: Dataset) -> tuple[Hashes, Hashes, Mask]:

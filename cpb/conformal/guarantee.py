@@ -4,89 +4,79 @@ from typing import Literal
 
 from msgspec import Struct
 
-from cpb.conformal.calibration import Calibration, unit_noun
+from cpb.conformal.levels.level import Calibration, Level
+from cpb.conformal.quantile import exact
 from cpb.settings import Settings
-from cpb.text import percent
+from cpb.text import percent, plural
 from cpb.units import Units
+
+_SHARED_IMAGES = (
+    "--unit box takes boxes that share an image as independent. They are not, so on few images "
+    "the coverage falls short. Leave --unit out for a theorem."
+)
 
 
 class Guarantee(Struct):
     sentence: str
     assumption: str
     basis: Literal["theorem", "approximate"]
-    caveat: str | None
+    caveat: str | None  # why it is approximate
     unit: str
-    within_videos: bool  # the frames of known videos were taken as independent
+    within_videos: bool  # the images of known videos or scenes were taken as independent
     n: int  # the pairs or images behind the quantile
     units: int
     effective_units: float
     fitted_on: int  # other pairs or images, which chose the shape or the threshold
+    weighs_units_equally: bool  # and not boxes or images, in the share that is promised
+    units_were_found: bool = False  # from the labels and file names
 
 
-def guarantee(calibration: Calibration, units: Units, settings: Settings) -> Guarantee:
-    sample = calibration.samples[0]
-    proven = settings.delta is not None or all(s.equal_units for s in calibration.samples)
-    noun = unit_noun(units, settings)
-    videos = [video for video in units.images.videos if video]
-    within_videos = not units.labels and len(set(videos)) < len(videos)
-    plural = "boxes" if noun == "box" else f"{noun}s"
-    assumption = f"New {plural} and the calibration {plural} are independent draws from one source"
-    if within_videos:
-        assumption += ", so the claim is about more frames from these same videos, not new videos"
+def state_guarantee(
+    level: Level, calibration: Calibration, units: Units, settings: Settings
+) -> Guarantee:
+    sample, noun = calibration.sample, level.unit_noun(units)
+    is_proven = noun != "box" or calibration.images == sample.n
+    shared = units.overridden
+    if shared is not None and shared.count == len(units.images):
+        shared = None
     return Guarantee(
-        _sentence(settings, calibration, noun, proven),
-        assumption + ".",
-        "theorem" if proven and not calibration.caveat else "approximate",
-        calibration.caveat,
+        _sentence(level, settings, noun, shared),
+        f"New {plural(noun)} and the calibration's are independent draws from one source.",
+        "theorem" if is_proven else "approximate",
+        None if is_proven else _SHARED_IMAGES,
         units.name,
-        within_videos,
+        shared is not None,
         sample.n,
         sample.units,
         sample.effective_units,
         calibration.fitted_on,
+        True,
+        units.were_found,
     )
 
 
-def _sentence(settings: Settings, calibration: Calibration, noun: str, proven: bool) -> str:
-    share = percent(1 - settings.alpha)
-    threshold = f"{calibration.score_threshold:g}"
-    scopes = []
+def _sentence(level: Level, settings: Settings, noun: str, shared: Units | None) -> str:
+    """`shared` are the videos or scenes whose images were taken as independent."""
+    groups_items = noun not in ("box", level.item)
+    wording = level.wording(
+        settings, percent(float(1 - exact(settings.alpha))), noun if groups_items else None
+    )
+    scopes = [wording.scope] if wording.scope else []
     if settings.by:
         kind = "class" if settings.by == "class" else "size band"
-        scopes.append(f"any one {kind} or pool that has its own margin")
-    if settings.level == "coordinate":
-        scopes.append("any one side")
+        scopes.insert(0, f"any one {kind} that has its own margin")
     clauses = [f"for {' and '.join(scopes)}"] if scopes else []
     if settings.delta is None:
-        clauses.append("on average over calibration sets")
+        clauses.append(f"on average over calibration sets and new {plural(noun)}")
     else:
-        clauses.append(f"for {percent(1 - settings.delta)} of calibration sets")
-    # The theorems weigh units equally, and a new unit may be larger than any seen so far.
-    is_item = noun == ("image" if settings.counts_misses else "box")
-    if proven and not is_item:
-        clauses.append(f"and counting each {noun} equally")
-    opening = ", ".join(clauses)
-    opening = opening[0].upper() + opening[1:]
-    detected = f"the objects detected (score {threshold} or more, IoU {settings.iou:g} or more)"
-    union = f"inside the union of the conformal boxes of their class (score {threshold} or more)"
-    unseen = "objects that the detector missed are not covered"
-    if settings.level == "coordinate":
-        claim = f"that side of the conformal box holds for at least {share} of {detected}"
-        limit = f"whole boxes hold less often, and {unseen}"
-    elif settings.level == "box":
-        claim = f"at least {share} of {detected} lie wholly inside their conformal box"
-        claim += " and wholly contain its inner box" if settings.inner else ""
-        limit = unseen
-    elif settings.level == "image":
-        most = f"at least {percent(1 - settings.beta)}" if settings.beta else "all"
-        claim = f"in at least {share} of the images with objects, {most} of the objects, "
-        claim += f"missed ones included, lie {union}"
-        limit = "no single object or image is sure to be covered"
-    else:
-        claim = (
-            f"a mean of at least {share} of an image's objects, missed ones included, lie {union}"
-        )
-        limit = "a single image may fall far short"
+        sure = percent(float(1 - exact(settings.delta)))
+        clauses.append(f"for {sure} of calibration sets, on average over new {plural(noun)}")
+    clauses.append(wording.promise)
     if settings.clip:
-        claim += ", as far as they are inside the image"
-    return f"{opening}, {claim}; {limit}."
+        clauses.append("as far as they are inside the image")
+    limits = [wording.limit]
+    if shared is not None:
+        kind = plural(shared.noun)
+        limits.append(f"this is about more images of these same {kind}, not new {kind}")
+    sentence = "; ".join([", ".join(clauses), *limits])
+    return f"{sentence[0].upper()}{sentence[1:]}."

@@ -4,7 +4,7 @@ import numpy as np
 from msgspec import Struct
 
 from cpb.arrays import batches, expanded
-from cpb.boxes import Floats, Ints
+from cpb.boxes import Floats, Ints, Mask
 from cpb.images import Images
 from cpb.parallel import in_threads
 
@@ -17,11 +17,12 @@ class Price(Struct):
     flagged_share: float | None  # None where image sizes are unknown
 
 
-def price(corners: Floats, image: Ints, images: Images, threshold: float) -> Price:
+def price(corners: Floats, image: Ints, images: Images, chosen: Mask, threshold: float) -> Price:
+    """Means over the `chosen` images."""
     share = None
     if images.have_sizes:
-        share = float(flagged_shares(corners, image, images.sizes, images.ranks).mean())
-    return Price(threshold, len(corners) / len(images), share)
+        share = float(flagged_shares(corners, image, images.sizes, images.ranks)[chosen].mean())
+    return Price(threshold, len(corners) / int(chosen.sum()), share)
 
 
 def flagged_shares(

@@ -1,14 +1,23 @@
-"""The conformal quantile, for scores that come in units."""
+"""The conformal quantile, for scores that come in units.
+
+This is hierarchical conformal prediction (Lee, Barber and Willett, arXiv:2306.06342). Each of K
+units loses the share of its items that t leaves uncovered, and an unseen unit is taken to lose all.
+t is the smallest value at which the mean loss of those K + 1 units is at most alpha.
+"""
 
 import math
 from bisect import bisect_left
 from collections.abc import Callable
 from fractions import Fraction
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from cpb.boxes import Floats, Ints
+from cpb.settings import Settings
+
+_SUM_TOLERANCE = 1e-9  # sums of shares such as 1/3 are not exact
 
 
 def exact(share: float) -> Fraction:
@@ -16,100 +25,130 @@ def exact(share: float) -> Fraction:
     return Fraction(repr(float(share)))
 
 
-class Sample:
-    """Who is in a calibration sample: n items (pairs or images), each in one unit."""
+class Risk(NamedTuple):
+    """What one quantile may get wrong."""
 
-    def __init__(self, unit: Ints) -> None:
-        counts = np.bincount(unit)
-        self.n = len(unit)
-        self.units = int(np.count_nonzero(counts))
-        self.equal_units = self.n == self.units * int(counts.max(initial=0))
-        # The size of the unseen unit, which takes the place of the usual "+ 1".
-        self.unseen = Fraction(int(counts @ counts), self.n) if self.n else Fraction(1)
-        self._unit, self._counts = unit, counts
+    alpha: Fraction
+    delta: float | None = None
+
+    @classmethod
+    def of(cls, settings: Settings, quantiles: int = 1) -> "Risk":
+        """Bonferroni's share of the risks, for one of several `quantiles` that hold together."""
+        delta = None if settings.delta is None else settings.delta / quantiles
+        return cls(exact(settings.alpha) / quantiles, delta)
+
+    @property
+    def units_needed(self) -> int:
+        """The fewest units that give a finite margin."""
+        needed = math.ceil((1 - self.alpha) / self.alpha)
+        if self.delta is None:
+            return needed
+        return max(needed, math.ceil(math.log(self.delta) / math.log1p(-float(self.alpha))))
+
+
+class Sample:
+    """Who is in a calibration sample: n items (pairs or images), each in one unit.
+
+    With `also_by_item`, a quantile must also do when every item, not every unit, weighs the same.
+    """
+
+    def __init__(self, unit: Ints, also_by_item: bool = False) -> None:
+        self.unit, self.also_by_item = unit, also_by_item
+        self._counts = np.bincount(unit)
+        self.n, self.units = len(unit), int(np.count_nonzero(self._counts))
 
     @property
     def effective_units(self) -> float:
-        return float(self.n / self.unseen)
+        """How many units of equal size would say as much about the share of all items."""
+        return float(self.n / self._unseen_unit_size)
 
     @cached_property
     def weights(self) -> Floats:
-        """Each item's share when all units weigh the same."""
-        return 1 / (self.units * self._counts[self._unit])
+        """Each item's share of its unit."""
+        return 1 / self._counts[self.unit]
 
-    def allowed_loss(self, alpha: Fraction) -> Fraction:
-        """How many items may stay uncovered. Negative if the sample is too small."""
-        return alpha * (self.n + self.unseen) - self.unseen
+    def supports(self, risk: Risk) -> bool:
+        return self.units >= risk.units_needed
 
-    def supports(self, alpha: Fraction, delta: float | None) -> bool:
-        sure_enough = delta is None or (1 - float(alpha)) ** self.units <= delta
-        return self.allowed_loss(alpha) >= 0 and sure_enough
+    def allowed_unit_loss(self, alpha: Fraction) -> Fraction:
+        return alpha * (self.units + 1) - 1
+
+    def allowed_item_loss(self, alpha: Fraction) -> Fraction:
+        """As for units, with an unseen unit of the size that a typical item's has.
+
+        One huge unit would leave nothing, and so no finite margin. The theorem does not need this
+        rule, so it gives up no more than half of alpha.
+        """
+        unseen = self._unseen_unit_size
+        return max(alpha * (self.n + unseen) - unseen, alpha * self.n / 2)
+
+    @cached_property
+    def _unseen_unit_size(self) -> Fraction:
+        return Fraction(int(self._counts @ self._counts), self.n) if self.n else Fraction(1)
 
 
 class Ranking:
-    """The sorted scores of a sample. An item is covered at any t at or above its score.
+    """The scores of a sample, worst first. An item is covered at any t at or above its score.
 
     With `item`, an item has several scores, and loses the share of them that is above t.
     """
 
     def __init__(self, scores: Floats, sample: Sample, item: Ints | None = None) -> None:
-        self._scores, self._sample, self._item = scores, sample, item
-        self._sorted = np.sort(scores)
+        self.sample, self._has_one_score_each = sample, item is None and sample.n == sample.units
+        order = np.argsort(-scores)
+        self._worst_first = scores[order]
+        self._finite_from = int(np.count_nonzero(scores == np.inf))
+        share = np.ones(len(order)) if item is None else 1 / np.bincount(item)[item[order]]
+        # The summed losses of the items and of the units when the worst 1, 2, ... are uncovered.
+        self._item_losses = np.cumsum(share)
+        owner = order if item is None else item[order]
+        self._unit_losses = np.cumsum(share * sample.weights[owner])
 
-    def threshold(self, alpha: Fraction, delta: float | None = None) -> float:
+    @property
+    def uncoverable_share(self) -> float:
+        """The mean loss of the units that is left at any finite t."""
+        if not self._finite_from:
+            return 0.0
+        return float(self._unit_losses[self._finite_from - 1]) / self.sample.units
+
+    def threshold(self, risk: Risk) -> float:
         """The smallest t that has the guarantee; infinite if there is none."""
-        sample = self._sample
-        if not sample.supports(alpha, delta):
+        sample = self.sample
+        if not sample.supports(risk):
             return math.inf
-        t = self.at_loss(sample.allowed_loss(alpha))
-        if delta is None:
-            return t
-        return max(t, self._leaving(self._uncovered_with_confidence(float(alpha), delta)))
+        uncovered = _count_within(self._unit_losses, sample.allowed_unit_loss(risk.alpha))
+        if sample.also_by_item:
+            by_item = _count_within(self._item_losses, sample.allowed_item_loss(risk.alpha))
+            uncovered = min(uncovered, max(by_item, self._finite_from))
+        if risk.delta is not None:
+            uncovered = min(uncovered, self._uncovered_with_confidence(risk.alpha, risk.delta))
+        return self._leaving(uncovered)
 
-    def at_loss(self, allowed: Fraction | float) -> float:
-        """The smallest t at which the items' losses add up to no more than `allowed`."""
-        if self._item is None:
-            return self._leaving(math.floor(allowed))
-        limit = float(allowed) * (1 + 1e-12)
-        return self._leaving(int(np.searchsorted(self._item_losses, limit, side="right")))
+    def at_mean_loss(self, loss: float) -> float:
+        """The smallest t at which the units lose no more than `loss` on average."""
+        return self._leaving(_count_within(self._unit_losses, loss * self.sample.units))
 
     def _leaving(self, uncovered: int) -> float:
-        return float(self._sorted[-1 - min(uncovered, len(self._sorted) - 1)])
+        return float(self._worst_first[min(uncovered, len(self._worst_first) - 1)])
 
-    def _uncovered_with_confidence(self, alpha: float, delta: float) -> int:
+    def _uncovered_with_confidence(self, alpha: Fraction, delta: float) -> int:
         from scipy.special import bdtr
 
-        n, units = self._sample.n, self._sample.units
-        if self._item is None and n == units:  # independent scores: coverage has a Beta law
-            return max(
-                bisect_left(range(n), True, key=lambda j: float(bdtr(j, n, alpha)) > delta) - 1, 0
+        units, risk = self.sample.units, float(alpha)
+        if self._has_one_score_each:  # then coverage has a Beta law
+            too_many = bisect_left(
+                range(units), True, key=lambda j: bool(bdtr(j, units, risk) > delta)
             )
-        losses = self._unit_losses
-        too_many = bisect_left(
-            losses, True, key=lambda r: _hoeffding_bentkus(r, units, alpha) > delta
+            return max(too_many - 1, 0)
+        return bisect_left(
+            self._unit_losses,
+            True,
+            key=lambda loss: _hoeffding_bentkus(loss / units, units, risk) > delta,
         )
-        return min(too_many, len(losses))
 
-    @cached_property
-    def _worst_first(self) -> Ints:
-        return np.argsort(-self._scores)
 
-    @cached_property
-    def _shares(self) -> Floats:
-        if self._item is None:
-            return np.ones(len(self._scores))
-        return 1 / np.bincount(self._item)[self._item]
-
-    @cached_property
-    def _item_losses(self) -> Floats:
-        """The summed loss of the items when the worst 1, 2, ... scores are uncovered."""
-        return np.cumsum(self._shares[self._worst_first])
-
-    @cached_property
-    def _unit_losses(self) -> Floats:
-        """Likewise, the mean loss of the units."""
-        weights = self._sample.weights if self._item is None else self._sample.weights[self._item]
-        return np.cumsum((self._shares * weights)[self._worst_first])
+def _count_within(summed_losses: Floats, allowed: Fraction | float) -> int:
+    return int(np.searchsorted(summed_losses, float(allowed) + _SUM_TOLERANCE, side="right"))
 
 
 def _hoeffding_bentkus(loss: float, units: int, alpha: float) -> float:
@@ -120,14 +159,6 @@ def _hoeffding_bentkus(loss: float, units: int, alpha: float) -> float:
         return 1.0
     hoeffding = math.exp(-units * (rel_entr(loss, alpha) + rel_entr(1 - loss, 1 - alpha)))
     return min(hoeffding, math.e * float(bdtr(math.ceil(units * loss - 1e-9), units, alpha)))
-
-
-def units_needed(alpha: Fraction, delta: float | None) -> int:
-    """The fewest units of equal size that give a finite margin."""
-    needed = math.ceil((1 - alpha) / alpha)
-    if delta is None:
-        return needed
-    return max(needed, math.ceil(math.log(delta) / math.log1p(-float(alpha))))
 
 
 def least_that_works(works: Callable[[float], bool]) -> float | None:

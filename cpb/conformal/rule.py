@@ -1,10 +1,11 @@
 """A calibrated rule: from detections to conformal boxes."""
 
+import dataclasses
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from cpb.boxes import (
@@ -20,12 +21,10 @@ from cpb.boxes import (
     is_empty,
     widths,
 )
-from cpb.conformal.adaptive import Learned
-from cpb.conformal.shapes import Additive, Multiplicative, Powers
+from cpb.conformal.methods import AnyShape
+from cpb.conformal.pictures import PictureSizes, stop_at_border
 from cpb.parallel import in_blocks
 from cpb.text import range_names
-
-AnyShape = Additive | Multiplicative | Learned | Powers
 
 
 class Quantiles(Struct, omit_defaults=True):
@@ -39,8 +38,13 @@ class Group(Struct):
     name: str
     members: list[int]  # labels or size bands; none for the first group, which is all the data
     t: Quantiles
-    n: int
-    effective_units: float
+    n: Annotated[int, Meta(gt=0)]
+    effective_units: Annotated[float, Meta(gt=0)]
+
+    @property
+    def is_pool(self) -> bool:
+        """Whether it gathers classes or bands that were each too rare for a quantile."""
+        return len(self.members) > 1
 
 
 class Enlarged(NamedTuple):
@@ -53,6 +57,10 @@ class Rule(Struct, dict=True):
     groups: list[Group]
     by: Literal["class", "size"] | None = None
     size_bands: tuple[float, ...] = ()
+    # Margins stop this many pixels past the picture's border; with None they do not stop.
+    border_overhang: Annotated[float, Meta(ge=0)] | None = None
+    picture_sizes: PictureSizes | None = None
+    clip: bool = False
 
     def __post_init__(self) -> None:
         if len({group.t.inner is None for group in self.groups}) != 1:
@@ -71,41 +79,59 @@ class Rule(Struct, dict=True):
         table = self._group_of_member
         return table[np.where((member >= 0) & (member < len(table)), member, -1)]
 
-    def lacks_own_guarantee(self, found: Boxes) -> Mask:
-        lacks: Mask = (self.group_of(found) == 0) & (self.by is not None)
-        return lacks
+    def lacks_own_group(self, found: Boxes) -> Mask:
+        """Under --by: the detections whose class or size band has no quantile of its own."""
+        lacks = np.array([self.by is not None, *(group.is_pool for group in self.groups[1:])])
+        return lacks[self.group_of(found)]
 
     def outer_t(self, found: Boxes) -> Floats:
         return self._per_detection(self._outer, found)
 
-    def enlarge(self, found: Boxes, image_sizes: Floats | None = None) -> Enlarged:
-        """The boxes as they are shipped: rounded and, with `image_sizes`, clipped."""
+    def zoom(self, found: Boxes, sizes: Floats) -> Floats:
+        """How many times larger each detection's picture is than the calibration's."""
+        if self.picture_sizes is None:
+            return np.ones(len(found))
+        return self.picture_sizes.zoom(found.corners, sizes)
 
-        def block(rows: slice) -> Enlarged:
-            return self._enlarged(found[rows], None if image_sizes is None else image_sizes[rows])
-
-        outer, inner = zip(*in_blocks(block, len(found)))
+    def enlarge(self, found: Boxes, sizes: Floats | None = None) -> Enlarged:
+        """The boxes as they are shipped. `sizes` has each one's picture; NaN where unknown."""
+        known = np.full((len(found), 2), np.nan) if sizes is None else sizes
+        parts = in_blocks(lambda rows: self._enlarge_block(found[rows], known[rows]), len(found))
+        outer, inner = zip(*parts)
         return Enlarged(np.concatenate(outer), None if inner[0] is None else np.concatenate(inner))
 
-    def _enlarged(self, found: Boxes, image_sizes: Floats | None) -> Enlarged:
-        shift, scale = self.shape.shift_and_scale(found)
-        steps = _steps_per_unit(found.corners)
-        moved = found.corners + (shift + self.outer_t(found) * scale) * OUTWARD
-        moved = self.shape.trimmed(moved)
-        # Negative margins can make two sides cross. Swapping them moves both outwards.
-        x0, y0, x1, y1 = moved.T
-        moved.T[:] = np.minimum(x0, x1), np.minimum(y0, y1), np.maximum(x0, x1), np.maximum(y0, y1)
-        outer = _rounded(moved, steps, OUTWARD)
-        inner = None
-        if self._inner is not None:
-            t = self._per_detection(self._inner, found)
-            inner = _rounded(found.corners + (shift - t * scale) * OUTWARD, steps, -OUTWARD)
-        if image_sizes is not None:
-            outer = clipped(outer, image_sizes)
-            inner = None if inner is None else clipped(inner, image_sizes)
+    def _enlarge_block(self, found: Boxes, sizes: Floats) -> Enlarged:
+        outer, inner = self._move_sides(found)
+        zoom = self.zoom(found, sizes)[:, None]
+        if (zoom != 1).any():
+            # The picture may be a resized one, or show more or less at the same resolution.
+            # Taking the wider margin of the two readings is safe under both.
+            resized = self._move_sides(dataclasses.replace(found, corners=found.corners / zoom))
+            outer = np.maximum(outer * OUTWARD, resized.outer * zoom * OUTWARD) * OUTWARD
+            if inner is not None and resized.inner is not None:
+                inner = np.minimum(inner * OUTWARD, resized.inner * zoom * OUTWARD) * OUTWARD
+        steps = _rounding_steps(found.corners)
+        outer = _round_towards(outer, steps, OUTWARD)
+        if self.border_overhang is not None:
+            outer = stop_at_border(outer, found.corners, sizes, self.border_overhang * zoom.clip(1))
+        if self.clip:
+            outer = clipped(outer, sizes)
         if inner is not None:
-            inner[is_empty(inner)] = np.nan
+            inner = _round_towards(inner, steps, -OUTWARD)
+            inner = clipped(inner, sizes) if self.clip else inner
+            inner = np.where(is_empty(inner)[:, None], np.nan, inner)
         return Enlarged(outer, inner)
+
+    def _move_sides(self, found: Boxes) -> Enlarged:
+        shift, scale = self.shape.shift_and_scale(found)
+        moved = found.corners + (shift + self.outer_t(found) * scale) * OUTWARD
+        # Negative margins can make two sides cross. Swapping them moves both outwards.
+        start, end = moved[:, :2], moved[:, 2:]
+        outer = np.concatenate([np.minimum(start, end), np.maximum(start, end)], axis=1)
+        if self._inner is None:
+            return Enlarged(outer, None)
+        t = self._per_detection(self._inner, found)
+        return Enlarged(outer, found.corners + (shift - t * scale) * OUTWARD)
 
     def _per_detection(self, table: Floats, found: Boxes) -> Floats:
         return table[:1] if self.by is None else table.take(self.group_of(found), axis=0)
@@ -140,12 +166,12 @@ def band_names(edges: tuple[float, ...]) -> list[str]:
     return range_names(edges, " px") if edges else ["any height"]
 
 
-def _steps_per_unit(corners: Floats) -> Floats:
-    """Hundredths of a pixel; far finer for boxes so small that they must be normalised."""
+def _rounding_steps(corners: Floats) -> Floats:
+    """Steps to a pixel: a hundred, or far more for boxes so small that they must be normalised."""
     return np.where(np.maximum(widths(corners), heights(corners)) > 2, 1e2, 1e7)[:, None]
 
 
-def _rounded(corners: Floats, steps: Floats, direction: Floats) -> Floats:
+def _round_towards(corners: Floats, steps: Floats, direction: Floats) -> Floats:
     # Whole numbers survive x + w exactly. Other values get a nudge, so that a side that ties
     # with the truth still reaches it after any reader's arithmetic.
     whole = corners == np.rint(corners)

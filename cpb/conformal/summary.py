@@ -3,13 +3,15 @@
 import numpy as np
 from msgspec import Struct
 
-from cpb.boxes import Boxes, Sides, box_hashes, residuals
-from cpb.conformal.calibration import Calibration
+from cpb.boxes import Sides, box_hashes, residuals
+from cpb.conformal.coverage import Coverage
+from cpb.conformal.estimates import Estimate
 from cpb.conformal.fingerprints import Fingerprints
-from cpb.conformal.price import Price, price
+from cpb.conformal.levels.level import Calibration, Level
+from cpb.conformal.price import Price
 from cpb.conformal.profile import Profile, profile
-from cpb.conformal.rule import Quantiles, Rule
-from cpb.dataset import Dataset
+from cpb.conformal.rule import Quantiles
+from cpb.matching.labelled import Labelled
 from cpb.settings import Settings
 from cpb.units import Units
 
@@ -31,33 +33,40 @@ class Summary(Struct):
     left_out: dict[str, int]
     profile: Profile
     fingerprints: Fingerprints
+    detected: Estimate | None = None  # the share of objects that paired with a detection
 
 
-def summary(calibration: Calibration, data: Dataset, units: Units, settings: Settings) -> Summary:
-    """`data` holds the detections at or above the calibration's threshold."""
+def summarise(
+    level: Level, calibration: Calibration, labelled: Labelled, units: Units, settings: Settings
+) -> Summary:
+    """`labelled` holds the detections at or above the calibration's threshold."""
+    data = labelled.data
     found, rule, sizes = data.detections, calibration.rule, data.images.sizes
     hashes = box_hashes(found.corners)
     share = min(_MOST_SAMPLED / len(found), 1)
     sample = found[hashes <= max(int(share * (2**64 - 2**12)), int(hashes.min()))]
+
+    def median_margins(quantiles: list[Quantiles]) -> Sides:
+        outer = rule.with_quantiles(quantiles).enlarge(sample, sizes[sample.image]).outer
+        left, top, right, bottom = np.median(residuals(sample.corners, outer), axis=0)
+        return _short(left), _short(top), _short(right), _short(bottom)
+
     curve = [
-        CurvePoint(alpha, quantiles, _median_margins(rule.with_quantiles(quantiles), sample))
+        CurvePoint(alpha, quantiles, median_margins(quantiles))
         for alpha in sorted({*_CURVE_ALPHAS, settings.alpha})
         if (quantiles := calibration.at_alpha(alpha))
     ]
-    cost = None
-    if settings.counts_misses:
-        cost = price(rule.enlarge(found).outer, found.image, data.images, settings.threshold)
     return Summary(
         curve,
-        cost,
+        level.price(Coverage(labelled, rule, settings.beta), settings.threshold),
         tuple(sizes[0].tolist()) if (sizes == sizes[0]).all() else None,
         float(found.scores.max()),
         dict(sorted(data.left_out.items())),
         profile(found, units.of_image, len(data.classes.names)),
         Fingerprints.of(data, units),
+        calibration.detected,
     )
 
 
-def _median_margins(rule: Rule, found: Boxes) -> Sides:
-    margins = residuals(found.corners, rule.enlarge(found).outer)
-    return tuple(float(f"{margin:.4g}") for margin in np.median(margins, axis=0))  # type: ignore[return-value]
+def _short(pixels: float) -> float:
+    return float(f"{pixels:.4g}")

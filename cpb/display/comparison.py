@@ -51,10 +51,12 @@ def _trials_table(result: Comparison, trials: list[Trial]) -> Table:
         spread = trial.coverage
         row: list[Cell] = [_row_name(trial)]
         row += [share(spread.mean if spread else None), share(spread.sd if spread else None)]
-        row += [Number(trial.under_target, ".0%"), share(trial.worst_band_coverage)]
+        row += [Number(trial.under_target, ".0%"), share(trial.means.get("objects"))]
+        row += [share(trial.detected), share(trial.worst_band_coverage)]
         row += [trial.worst_band or "", *(Number(trial.means.get(k), _COSTS[k][1]) for k in costs)]
         rows.append(row + [whole(trial.refused)] * any_refused)
-    columns = ["method and target", "coverage", "sd", "splits under", "worst band", "of height"]
+    columns = ["method and target", "coverage", "sd", "splits under", "all objects", "detected"]
+    columns += ["worst band", "of height"]
     columns += [_COSTS[key][0] for key in costs] + ["refused"] * any_refused
     title = (
         f"Level {result.level}: means over {result.splits} splits by {result.unit}, "

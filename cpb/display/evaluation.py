@@ -3,13 +3,14 @@
 from cpb.boxes import SIDES
 from cpb.display.blocks import Block, Cell, Table, decimal, share, whole
 from cpb.display.confidence import confidence_blocks, omission_notes
-from cpb.display.margins import price_note
+from cpb.display.margins import price_note, unit_noun
+from cpb.display.verdict import verdict, verdict_notes
 from cpb.evaluation.result import Evaluation
 from cpb.evaluation.runs import Runs, Spread
 from cpb.evaluation.shares import Share
 from cpb.evaluation.slices import Slice
 from cpb.evaluation.worst import Worst
-from cpb.text import counted, listed, percent
+from cpb.text import percent, plural
 
 _MOST_ROWS = 12
 _SHARE_COLUMNS = ["observed", "low", "high", "target", "n"]
@@ -42,13 +43,24 @@ def coverage_table(result: Evaluation) -> Table:
         "objects": "all objects, misses included",
         "image": f"images: {percent(1 - result.beta)} of the objects covered",
         "recall": "an image's objects, on average",
+        "detected": "all objects: paired with a detection",
     }
     rows: list[list[Cell]] = []
     for name, one in result.coverage.items():
         *numbers, mark = _share_cells(one)
         rows.append([name, *numbers, of[name], mark])
+    for name, one in result.promised_coverage.items():
+        if (
+            result.guarantee
+            and abs((one.observed or 0) - (result.coverage[name].observed or 0)) > 1e-9
+        ):
+            *numbers, mark = _share_cells(one)
+            weighing = f"{name}, with each {unit_noun(result.guarantee)} counting once"
+            rows.append([f"promised {name}", *numbers, weighing, mark])
     columns = ["", *_SHARE_COLUMNS, "share of", "mark"]
-    return _trimmed(Table(f"Coverage, with 95% intervals over {result.unit}s", columns, rows))
+    return _trimmed(
+        Table(f"Coverage, with 95% intervals over {plural(result.unit)}", columns, rows)
+    )
 
 
 def cost_blocks(result: Evaluation) -> list[Block]:
@@ -96,53 +108,6 @@ def worst_tables(worst: Worst) -> list[Block]:
     ]
 
 
-def verdict(result: Evaluation) -> str:
-    if result.verdict is None:
-        return "These are the raw detections. Give --margins to judge conformal boxes."
-    if result.verdict == "calibration_data":
-        assert result.overlap is not None
-        shared = ((result.overlap.images, "image"), (result.overlap.videos, result.unit))
-        held = " and ".join(counted(number, noun) for number, noun in shared if number)
-        return (
-            f"No claim: this test set holds calibration data (at least {held}), which flatters "
-            "its coverage. Test on other data; `cpb split` makes two parts of one set."
-        )
-    if not result.coverage[result.promised[0]].n:
-        return "No claim: this test set has nothing that the guarantee is about. Check the files."
-    name = min(result.promised, key=lambda key: result.coverage[key].observed or 0)
-    weakest = result.coverage[name]
-    target = percent(weakest.target or 0)
-    figures = f"{name} coverage is {share(weakest.observed)}, for a target of {target}"
-    if result.verdict == "too_little_data":
-        return (
-            f"No claim: {figures}, but with so few {result.unit}s no coverage at all would be "
-            "evidence. Test on more, or gate with --min-coverage."
-        )
-    if result.verdict == "below_target":
-        return (
-            f"Below target: {figures}. That is more than luck: calibrate again on data like this."
-        )
-    if (weakest.observed or 0) < (weakest.target or 0):
-        return f"Consistent with the guarantee: {figures}, a gap that luck can explain."
-    return f"Consistent with the guarantee: {figures}."
-
-
-def verdict_notes(result: Evaluation) -> list[str]:
-    notes = [verdict(result)]
-    marked = [
-        f"{field} {one.name}"
-        for field, some in result.slices.items()
-        for one in some
-        if one.coverage.below_target
-    ]
-    if marked and result.verdict == "consistent":
-        notes.append(f"The guarantee is an average, and these slices fall short: {listed(marked)}.")
-    if result.without_own_guarantee:
-        pairs = f"{result.without_own_guarantee:,}"
-        notes.append(f"Pairs in no group of --by, so with no guarantee of their own: {pairs}.")
-    return [*notes, *(f"Failed: {limit}." for limit in result.failed_limits)]
-
-
 def runs_blocks(result: Runs) -> list[Block]:
     verdicts = [
         f"{run.title}: {note}"
@@ -158,7 +123,9 @@ def runs_blocks(result: Runs) -> list[Block]:
 
 
 def runs_table(result: Runs) -> Table:
-    measures = dict.fromkeys([*(result.runs[0].evaluation.promised or ["box"]), "objects"])
+    measures = dict.fromkeys(
+        [*(result.runs[0].evaluation.promised or ["box"]), "objects", "detected"]
+    )
     figures: dict[str, list[Spread | None]] = {
         **{name: [row.coverage[name] for row in result.rows] for name in measures},
         "excess area": [row.excess_area for row in result.rows],

@@ -3,27 +3,23 @@
 from typing import Any
 
 from cpb.boxes import SIDES, Sides
-from cpb.conformal.adaptive import Learned
+from cpb.conformal.guarantee import Guarantee
+from cpb.conformal.levels import LEVELS
 from cpb.conformal.margins import Margins
+from cpb.conformal.methods.paper import Additive, Multiplicative
 from cpb.conformal.price import Price
 from cpb.conformal.rule import band_names
-from cpb.conformal.shapes import Additive, Multiplicative
-from cpb.display.blocks import Block, Cell, Number, Table, decimal, whole
-from cpb.text import counted, listed
+from cpb.display.blocks import Block, Cell, Number, Table, decimal, share, whole
+from cpb.text import counted, listed, plural
 
 
 def margins_blocks(margins: Margins) -> list[Block]:
-    settings, shape = margins.settings, margins.rule.shape
+    settings = margins.settings
     blocks: list[Block] = [_margins_table(margins), *_group_notes(margins)]
-    if settings.method == "adaptive" and isinstance(shape, Multiplicative):
+    if margins.rule.border_overhang is not None:
         blocks.append(
-            "There is too little data to learn a shape, so the margins are multiplicative."
-        )
-    if isinstance(shape, Learned) and shape.walls != (None,) * 4:
-        walls = (f"{side} = {at:g}" for side, at in zip(SIDES, shape.walls) if at is not None)
-        blocks.append(
-            f"The labels stop at {listed(walls)}, so margins stop there too. "
-            "Calibrate again for pictures of another size."
+            "The labels stop at the border of their picture, so margins stop there too wherever "
+            "`cpb apply` knows the picture's size (--image-size or --dt-index)."
         )
     if margins.summary.price:
         blocks.append(price_note(margins.summary.price, "Price on the calibration data"))
@@ -44,6 +40,7 @@ def margins_json(margins: Margins) -> dict[str, Any]:
         "shape": margins.rule.shape.__struct_config__.tag,
         "groups": margins.rule.groups,
         "median_margins": dict(zip(SIDES, _median_margins(margins))),
+        "detected": margins.summary.detected and margins.summary.detected.mean,
         "price": margins.summary.price,
         "left_out": margins.summary.left_out,
     }
@@ -57,22 +54,38 @@ def price_note(price: Price, opening: str = "Price") -> str:
     return f"{note}, flagging {price.flagged_share:.1%} of the picture."
 
 
-def basis_note(margins: Margins) -> str:
-    guarantee = margins.guarantee
-    source = counted(guarantee.n, "image" if margins.settings.counts_misses else "pair")
-    if guarantee.units < guarantee.n:
-        noun = guarantee.unit if guarantee.unit in ("image", "video") else "group"
-        source += (
-            f" in {counted(guarantee.units, noun)} ({guarantee.effective_units:,.0f} effective)"
+def guarantee_notes(margins: Margins) -> list[str]:
+    """The guarantee, with the share of all objects that it reaches."""
+    notes = [f"Guarantee: {margins.guarantee.sentence}"]
+    if (detected := margins.summary.detected) is not None:
+        notes.append(
+            f"In the calibration data, {share(detected.mean)} of all objects were detected. "
+            "For a guarantee that counts the others too, use --level image or recall."
         )
+    return notes
+
+
+def unit_noun(guarantee: Guarantee) -> str:
+    is_field = guarantee.unit not in ("box", "image", "video") and not guarantee.units_were_found
+    return f"{guarantee.unit} group" if is_field else guarantee.unit
+
+
+def basis_note(margins: Margins) -> str:
+    guarantee, noun = margins.guarantee, unit_noun(margins.guarantee)
+    source = counted(guarantee.n, LEVELS[margins.settings.level].item)
+    if guarantee.units < guarantee.n:
+        source += f" in {counted(guarantee.units, noun)}"
     if guarantee.fitted_on:
         source += f"; {guarantee.fitted_on:,} others were used for fitting"
-    basis = "a theorem."
-    if guarantee.caveat:
-        basis = f"approximate. {guarantee.caveat}"
-    elif guarantee.basis == "approximate":
-        basis = "approximate, as the units differ in size."
-    return f"Assumption: {guarantee.assumption} The quantile is from {source}. Basis: {basis}"
+    basis = "a theorem." if guarantee.basis == "theorem" else f"approximate. {guarantee.caveat}"
+    note = f"Assumption: {guarantee.assumption} The quantile is from {source}. Basis: {basis}"
+    if guarantee.units_were_found:
+        found = "videos" if noun == "video" else "copies or runs of nearly the same picture"
+        note += (
+            f" The labels and file names show {found}, so {plural(noun)} are the unit "
+            "(--unit image overrides that)."
+        )
+    return note
 
 
 def _median_margins(margins: Margins) -> Sides:
@@ -90,7 +103,7 @@ def _margins_table(margins: Margins) -> Table:
         title, style = "Margins, as a share of the box's width or height", ".1%"
     rows: list[list[Cell]] = []
     for group in rule.groups[1:] or rule.groups:
-        name = group.name if len(group.members) < 2 else f"pool of {len(group.members)}"
+        name = f"pool of {len(group.members)}" if group.is_pool else group.name
         for suffix, sides in (("", group.t.outer), (" (inner)", group.t.inner)):
             if sides:
                 rows.append([name + suffix, *(Number(t, style) for t in sides), whole(group.n)])
@@ -105,9 +118,9 @@ def _group_notes(margins: Margins) -> list[Block]:
         return []
     names = margins.classes.names if rule.by == "class" else band_names(rule.size_bands)
     notes: list[Block] = [
-        f"Too small for margins of their own, and guaranteed only as one pool: {group.name}."
+        f"Too small for margins of their own, and pooled with no guarantee: {group.name}."
         for group in rule.groups
-        if len(group.members) > 1
+        if group.is_pool
     ]
     grouped = {member for group in rule.groups for member in group.members}
     if rest := [name for member, name in enumerate(names) if member not in grouped]:

@@ -1,46 +1,125 @@
-"""Holding observed coverage against a margin file's target."""
+"""What a margin file promises for a test set, and the shares that bear on it."""
+
+import logging
+from functools import cached_property
 
 import numpy as np
 
-from cpb.boxes import Ints
+from cpb.boxes import Floats, Ints
+from cpb.conformal.coverage import Coverage, Measure
+from cpb.conformal.estimates import Estimate
+from cpb.conformal.levels import LEVELS
 from cpb.conformal.margins import Margins
 from cpb.conformal.quantile import exact
-from cpb.evaluation.judgement import Judgement, promised
-from cpb.evaluation.shares import Share, estimate
+from cpb.dataset import Dataset
+from cpb.evaluation.shares import FALSE_ALARMS, Share
+from cpb.matching.scenes import find_units
+from cpb.settings import Settings
 from cpb.units import Units
+
+log = logging.getLogger("cpb")
+
+
+def units_of_test_set(data: Dataset, settings: Settings, margins: Margins | None) -> Units:
+    """The same kind of unit as in calibration, as far as the test set has it."""
+    if margins is None:
+        return find_units(data.images, data.objects, settings.unit)
+    unit = margins.guarantee.unit
+    if margins.guarantee.units_were_found:
+        return find_units(data.images, data.objects, None)
+    if unit in ("box", "image") or data.images.field(unit) is not None:
+        return find_units(data.images, data.objects, unit)
+    units = find_units(data.images, data.objects, None)
+    log.warning(f"The truth has no field {unit}, so its {units.noun}s are taken as independent.")
+    return units
+
+
+def independent_units(units: Units, margins: Margins | None) -> Units:
+    """What intervals are over: images at least, and videos unless the claim stays within them."""
+    stays_within = margins is None or margins.guarantee.within_videos
+    if units.name in ("box", "image") and (stays_within or units.overridden is None):
+        return Units.of_images(units.images)
+    return units.independent
+
+
+def promised_estimate(
+    measure: Measure, coverage: Coverage, units: Units, independent: Units
+) -> Estimate:
+    """The mean that the theorem is about: each unit counts once, however many items it has.
+
+    Under --by it counts once for each group, and pairs with no group of their own take no part.
+    """
+    (values, image), rule = measure, coverage.rule
+    cell = units.of_boxes(image)
+    if rule is not None and rule.by is not None:
+        found = coverage.matches.found
+        own = ~rule.lacks_own_group(found)
+        cell = np.unique(
+            (cell * len(rule.groups) + rule.group_of(found))[own], return_inverse=True
+        )[1]
+        values, image = values[own], image[own]
+    return Estimate.of(values, independent.of_image[image], 1 / np.bincount(cell)[cell])
 
 
 class Claim:
-    """What is promised for these boxes. Without `margins` nothing is, and shares have no target."""
+    """Without `margins` nothing is promised, and shares have no target."""
 
-    def __init__(self, judgement: Judgement, units: Units, margins: Margins | None) -> None:
-        self._judgement, self._units, self._margins = judgement, units, margins
-        self.measures = promised(margins.settings) if margins else ()
-        if margins is None:
-            return
-        values, image = judgement.measure(self.measures[0])
-        overall = estimate(values, units.of_image[image])
-        # A unit is taken to be worth as many independent items in calibration as it is here.
-        per_unit = overall.worth / overall.effective_units if overall.n else 1
-        self._overall, self._target = overall, float(1 - exact(margins.settings.alpha))
-        groups = margins.rule.groups
-        self._worth = np.array([min(g.effective_units * per_unit, g.n) for g in groups])
-        self._group = margins.rule.group_of(judgement.matches.found) if len(groups) > 1 else None
+    def __init__(
+        self, coverage: Coverage, units: Units, independent: Units, margins: Margins | None
+    ) -> None:
+        self._coverage, self._units, self._margins = coverage, units, margins
+        self.independent = independent
+        self._level = LEVELS[margins.settings.level if margins else "box"]
+        self.measures = self._level.promised(margins.settings) if margins else ()
+        self.alpha = margins.settings.alpha if margins else 0
+        self.target = float(1 - exact(self.alpha))
 
-    def could_fail(self, tests: int) -> bool:
-        """Whether the test set is large enough for even a coverage of 0 to be evidence."""
-        nothing = self._overall._replace(mean=0)
-        return nothing.is_below(self._target, self._worth[0], tests * len(self.measures))
+    def measure(self, name: str) -> Measure:
+        return self._level.measure(self._coverage, name)
 
-    def share(self, measure: str, rows: Ints | None = None, tests: int = 1) -> Share:
-        """The share over the items `rows`, as one of `tests` that are judged together."""
-        values, image = self._judgement.measure(measure)
+    def estimate(self, name: str, rows: Ints | None = None) -> Estimate:
+        """The mean over the items `rows`, each counting once."""
+        values, image = self.measure(name)
         chosen = slice(None) if rows is None else rows
-        found = estimate(values[chosen], self._units.of_image[image[chosen]])
-        if self._margins is None or measure not in self.measures:
-            return found.share()
-        mix = np.ones(1)
-        if self._group is not None and found.n:
-            mix = np.bincount(self._group[chosen], minlength=len(self._worth)) / found.n
-        worth = 1 / float((mix**2 / self._worth).sum())
-        return found.judged(self._target, worth, tests * len(self.measures))
+        return Estimate.of(values[chosen], self.independent.of_image[image[chosen]])
+
+    def share(self, name: str, rows: Ints | None = None, tests: int = 1) -> Share:
+        """`estimate`, held against the target as one of `tests` that are judged together."""
+        found = self.estimate(name, rows)
+        if name not in self.measures:
+            return Share.of(found)
+        size, risk = self.calibration_size(rows), FALSE_ALARMS / tests / len(self.measures)
+        return Share.of(found, self.target, found.is_below(self.target, size, risk))
+
+    @cached_property
+    def promised(self) -> dict[str, Estimate]:
+        """Each promised measure, weighed as the guarantee says."""
+        units = self._units
+        if self._margins is not None and not self._margins.guarantee.weighs_units_equally:
+            units = Units.of_images(units.images).chosen("box")
+        return {
+            name: promised_estimate(self.measure(name), self._coverage, units, self.independent)
+            for name in self.measures
+        }
+
+    def calibration_size(self, rows: Ints | None = None) -> float:
+        """The effective size of the calibration data behind the margins of the items `rows`."""
+        sizes = self._group_sizes
+        if len(sizes) == 1 or not len(self._groups):
+            return float(sizes[0])
+        groups = self._groups if rows is None else self._groups[rows]
+        mix = np.bincount(groups, minlength=len(sizes)) / len(groups)
+        return 1 / float((mix**2 / sizes).sum())
+
+    @cached_property
+    def _groups(self) -> Ints:
+        assert self._margins is not None
+        return self._margins.rule.group_of(self._coverage.matches.found)
+
+    @cached_property
+    def _group_sizes(self) -> Floats:
+        """A unit is taken to be worth as many independent items in calibration as it is here."""
+        assert self._margins is not None
+        overall = self.estimate(self.measures[0])
+        per_unit = overall.effective_size / overall.effective_units if overall.n else 1
+        return np.array([min(g.effective_units * per_unit, g.n) for g in self._margins.rule.groups])

@@ -6,24 +6,24 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
-from cpb.boxes import Floats, Mask
-from cpb.conformal import union
-from cpb.conformal.box_level import calibrate_pairs
-from cpb.conformal.image_level import calibrate_images
-from cpb.conformal.price import flagged_shares
+from cpb.boxes import Floats
+from cpb.conformal.coverage import Coverage
+from cpb.conformal.levels import LEVELS
 from cpb.conformal.quantile import exact
 from cpb.conformal.rule import band_names, size_band
 from cpb.dataset import Dataset
 from cpb.errors import UnsupportedError
-from cpb.evaluation.judgement import enlarged, excess_area, image_measures, pair_measures, promised
+from cpb.evaluation.claim import promised_estimate
 from cpb.evaluation.runs import Spread
-from cpb.matching.matches import Matches, clip_objects, match
+from cpb.matching.labelled import Labelled
 from cpb.parallel import in_processes
 from cpb.settings import Correction, Level, Method, Settings
 from cpb.units import Units
 
 _ALPHAS = (0.3, 0.1, 0.05)
 _SPLITS, _SPLITS_OF_IMAGES = 100, 10
+# The share of all objects is slow to find and varies little, so only the first splits give it.
+_SPLITS_WITH_ALL_OBJECTS = 10
 
 
 class Trial(Struct, kw_only=True):
@@ -38,6 +38,7 @@ class Trial(Struct, kw_only=True):
     coverage: Spread | None = None  # of what the level promises; for sides, their mean
     coverages: list[float] = []  # the same, in each split
     under_target: float | None = None
+    detected: float | None = None  # the share of all objects that pair with a detection
     worst_band: str | None = None
     worst_band_coverage: float | None = None
     means: dict[str, float] = {}  # each measure of coverage, and the cost
@@ -53,11 +54,12 @@ class Comparison(Struct):
 
 
 class _Outcome(NamedTuple):
+    promised: float
     figures: dict[str, float]
     bands: Floats  # two rows: how many of each size band are covered, and how many there are
 
 
-def candidates(settings: Settings, corrections: tuple[Correction, ...]) -> list[Settings]:
+def settings_to_try(settings: Settings, corrections: tuple[Correction, ...]) -> list[Settings]:
     """Methods by alphas. The additive method alone also gets the rows of the paper's Table 1."""
     levels = [settings.level]
     if settings.methods == ("additive",) and not settings.counts_misses and not settings.inner:
@@ -71,26 +73,24 @@ def candidates(settings: Settings, corrections: tuple[Correction, ...]) -> list[
     ]
 
 
-def comparison(
+def compare_settings(
     data: Dataset, units: Units, settings: Settings, options: list[Settings]
 ) -> Comparison:
-    """Try `options`, which differ from `settings` only in what `candidates` varies."""
-    matches = None
-    if settings.counts_misses:
-        data = clip_objects(data)[0] if settings.clip else data
-    else:
-        matches = match(data, settings.iou, settings.matcher)
-        matches = matches.clipped() if settings.clip else matches
-    splits = settings.splits or (_SPLITS_OF_IMAGES if settings.counts_misses else _SPLITS)
+    """Try `options`, which differ from `settings` only in what `settings_to_try` varies."""
+    labelled = Labelled(data, settings)
+    judges_pairs = LEVELS[settings.level].item == "pair"
+    if judges_pairs:
+        labelled.matches  # noqa: B018 (made once, before the splits share them)
+    splits = settings.splits or (_SPLITS if judges_pairs else _SPLITS_OF_IMAGES)
 
     def one_split(number: int) -> list[_Outcome | str]:
         random = np.random.default_rng([settings.seed, 1, number])
-        calibration = units.drawn(np.arange(len(data.images)), settings.calibration_share, random)
-        split = _PairSplit(matches, calibration) if matches else _ImageSplit(data, calibration)
+        chosen = units.draw(np.arange(len(data.images)), settings.calibration_share, random)
+        parts = labelled.on_images(chosen), labelled.on_images(~chosen)
         outcomes: list[_Outcome | str] = []
         for option in options:
             try:
-                outcomes.append(split.outcome(units, option))
+                outcomes.append(_try(*parts, units, option, number < _SPLITS_WITH_ALL_OBJECTS))
             except UnsupportedError as refusal:
                 outcomes.append(str(refusal))
         return outcomes
@@ -98,63 +98,40 @@ def comparison(
     results = list(in_processes(one_split, range(splits)))
     trials = [_trial(option, outcomes) for option, outcomes in zip(options, zip(*results))]
     share = settings.calibration_share
-    return Comparison(settings.level, units.noun, splits, share, trials, dict(data.left_out))
+    return Comparison(
+        settings.level, units.noun, splits, share, trials, dict(labelled.data.left_out)
+    )
 
 
-class _PairSplit:
-    def __init__(self, matches: Matches, calibration: Mask) -> None:
-        found, true, self._data = matches.found, matches.true.corners, matches.data
-        chosen = calibration[found.image]
-        self._calibration = found[chosen], true[chosen]
-        self._test = found[~chosen], true[~chosen]
-
-    def outcome(self, units: Units, settings: Settings) -> _Outcome:
-        found, true = self._test
-        rule = calibrate_pairs(*self._calibration, units, self._data.classes.names, settings).rule
-        _require_test_data(len(found))
-        boxes = enlarged(rule, found, self._data.images.sizes, settings)
-        measures = pair_measures(boxes, true)
-        figures = {name: int(np.count_nonzero(held)) / len(held) for name, held in measures.items()}
-        figures["excess_area"] = excess_area(boxes.outer, true) or 0
-        held = np.mean([measures[name] for name in promised(settings)], axis=0)
-        return _outcome(figures, held, found.corners, settings)
-
-
-class _ImageSplit:
-    def __init__(self, data: Dataset, calibration: Mask) -> None:
-        self._calibration, self._test = data.on_images(calibration), data.on_images(~calibration)
-        self._judged = ~calibration
-
-    def outcome(self, units: Units, settings: Settings) -> _Outcome:
-        calibration = calibrate_images(self._calibration, units, settings)
-        test = self._test.above(calibration.score_threshold)
-        found, objects, images = test.detections, test.objects, test.images
-        _require_test_data(len(objects))
-        outer = enlarged(calibration.rule, found, images.sizes, settings).outer
-        covered = union.covered(objects.corners, test.groups(objects), outer, test.groups(found))
-        measures = image_measures(test, covered, settings.beta)
-        figures = {name: float(values.mean()) for name, values in measures.items()}
-        figures["objects"] = float(covered.mean())
-        figures["score_threshold"] = calibration.score_threshold
-        figures["boxes_per_image"] = float(self._judged[found.image].sum() / self._judged.sum())
-        if images.have_sizes:
-            flagged = flagged_shares(outer, found.image, images.sizes, images.ranks, lines=32)
-            figures["flagged_share"] = float(flagged[self._judged].mean())
-        return _outcome(figures, covered, objects.corners, settings)
-
-
-def _require_test_data(count: int) -> None:
-    if not count:
+def _try(
+    calibration_part: Labelled, test: Labelled, units: Units, settings: Settings, in_full: bool
+) -> _Outcome:
+    level = LEVELS[settings.level]
+    calibration = level.calibrate(calibration_part, units, settings)
+    coverage = Coverage(test.above(calibration.score_threshold), calibration.rule, settings.beta)
+    promised = [level.measure(coverage, name) for name in level.promised(settings)]
+    estimates = [promised_estimate(measure, coverage, units, units) for measure in promised]
+    if not estimates[0].n:
         raise UnsupportedError(
             "A split leaves nothing to test on. Label more data, or use --unit image."
         )
-
-
-def _outcome(
-    figures: dict[str, float], held: Floats | Mask, corners: Floats, settings: Settings
-) -> _Outcome:
-    band, bands = size_band(corners, settings.size_bands), len(settings.size_bands) + 1
-    return _Outcome(figures, np.array([np.bincount(band, w, bands) for w in (held, None)], float))
+    if level.item == "pair":
+        names = [*coverage.pairs, "detected", *(["objects"] if in_full else [])]
+        held, sized = np.mean([one.values for one in promised], axis=0), coverage.matches.found
+    else:
+        names = [*level.promised(settings), "image", "recall", "objects", "detected"]
+        held, sized = coverage.objects, coverage.matches.data.objects
+    figures = {name: float(level.measure(coverage, name).values.mean()) for name in names}
+    if (price := level.price(coverage, calibration.score_threshold)) is None:
+        figures["excess_area"] = coverage.excess_area or 0
+    else:
+        figures["score_threshold"] = price.score_threshold
+        figures["boxes_per_image"] = price.boxes_per_image
+        if price.flagged_share is not None:
+            figures["flagged_share"] = price.flagged_share
+    band, bands = size_band(sized.corners, settings.size_bands), len(settings.size_bands) + 1
+    by_band = np.array([np.bincount(band, weights, bands) for weights in (held, None)], float)
+    return _Outcome(float(np.mean([one.mean for one in estimates])), figures, by_band)
 
 
 def _trial(settings: Settings, outcomes: tuple[_Outcome | str, ...]) -> Trial:
@@ -170,10 +147,14 @@ def _trial(settings: Settings, outcomes: tuple[_Outcome | str, ...]) -> Trial:
     )
     if not done:
         return trial
-    trial.coverages = [float(np.mean([o.figures[k] for k in promised(settings)])) for o in done]
+    trial.coverages = [outcome.promised for outcome in done]
     trial.coverage = Spread.of(trial.coverages)
     trial.under_target = float(np.mean(np.less(trial.coverages, float(1 - exact(settings.alpha)))))
-    trial.means = {key: float(np.mean([o.figures[key] for o in done])) for key in done[0].figures}
+    trial.means = {
+        key: float(np.mean([outcome.figures[key] for outcome in done if key in outcome.figures]))
+        for key in done[0].figures
+    }
+    trial.detected = trial.means["detected"]
     hits, counts = np.sum([outcome.bands for outcome in done], axis=0)
     bands = np.where(counts > 0, hits / np.maximum(counts, 1), np.inf)
     trial.worst_band = band_names(settings.size_bands)[int(bands.argmin())]

@@ -7,9 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cpb.boxes import Floats, Ints, largest_side
-from cpb.conformal.margins import Margins
-from cpb.evaluation.judgement import Judgement
-from cpb.evaluation.worst import side_nonconformity
+from cpb.conformal.coverage import Coverage
 
 WORST_PAIR = "Worst pair"
 _TYPICAL, _WORST = 6, 3
@@ -21,13 +19,11 @@ class Example(NamedTuple):
     focus: Floats  # the corners of the part that it is shown for
 
 
-def examples(
-    judgement: Judgement, margins: Margins, has_picture: Callable[[int], bool]
-) -> list[Example]:
+def examples(coverage: Coverage, has_picture: Callable[[int], bool]) -> list[Example]:
     """Typical pairs, on photographs where there are any; the worst pairs; the worst images."""
-    matches, data = judgement.matches, judgement.matches.data
+    matches, data = coverage.matches, coverage.matches.data
     image, true = matches.found.image, matches.true.corners
-    scores = largest_side(side_nonconformity(judgement, margins))
+    scores = largest_side(coverage.side_nonconformity)
     chosen: dict[int, Example] = {}
 
     def add_pairs(kind: str, order: Ints, count: int, wanted: Callable[[int], bool]) -> int:
@@ -38,7 +34,7 @@ def examples(
         return len(rows)
 
     add_pairs(WORST_PAIR, np.argsort(-scores), _WORST, lambda _: True)
-    uncovered = np.bincount(data.objects.image[~judgement.objects], minlength=len(data.images))
+    uncovered = np.bincount(data.objects.image[~coverage.objects], minlength=len(data.images))
     most = (at for at in np.lexsort((data.images.ranks, -uncovered)).tolist() if at not in chosen)
     for at in list(islice(most, _WORST)):
         if uncovered[at]:

@@ -6,12 +6,12 @@ import numpy as np
 from msgspec.structs import replace
 
 from cpb.boxes import SIDES, Floats
+from cpb.conformal.coverage import Coverage
 from cpb.conformal.margins import Margins
-from cpb.conformal.shapes import Additive, Multiplicative
 from cpb.dataset import Dataset
-from cpb.evaluation.comparison import Trial, comparison
-from cpb.evaluation.judgement import Judgement, enlarged, promised
-from cpb.evaluation.shares import Share, estimate
+from cpb.evaluation.claim import Claim, independent_units
+from cpb.evaluation.comparison import Trial, compare_settings
+from cpb.evaluation.shares import Share
 from cpb.settings import Settings
 from cpb.units import Units
 
@@ -35,12 +35,12 @@ class CurvePoint(NamedTuple):
     observed: Share
 
 
-def residual_histograms(judgement: Judgement, margins: Margins) -> Residuals | None:
+def residual_histograms(coverage: Coverage, margins: Margins) -> Residuals | None:
     """Each side's score on the test pairs. The outermost bins take in the tails."""
-    found, rule = judgement.matches.found, margins.rule
+    found, rule = coverage.matches.found, margins.rule
     if not len(found):
         return None
-    scores, sides = rule.shape.scores(found, judgement.matches.true.corners), {}
+    scores, sides = rule.shape.nonconformity(found, coverage.matches.true.corners), {}
     for at, side in enumerate(SIDES):
         marks = sorted({group.t.outer[at] for group in rule.groups[1:] or rule.groups})
         low, high = np.quantile(scores[:, at], [0.01, 0.995])
@@ -53,21 +53,20 @@ def residual_histograms(judgement: Judgement, margins: Margins) -> Residuals | N
             step = np.ceil((high - low + 1) / _BINS)
             edges = np.arange(np.floor(low) - 0.5, high + step + 0.5, step)
         sides[side] = Histogram(edges, np.histogram(values, edges)[0].astype(float), marks)
-    units = {Additive: "pixels", Multiplicative: "shares of the box's size"}
-    return Residuals(units.get(type(rule.shape), "units of each box's own scale"), sides)
+    return Residuals(rule.shape.t_unit, sides)
 
 
-def coverage_curve(judgement: Judgement, margins: Margins, units: Units) -> list[CurvePoint]:
+def coverage_curve(coverage: Coverage, margins: Margins, units: Units) -> list[CurvePoint]:
     """The test coverage of the margins that calibration found for other alphas."""
-    data, settings, curve = judgement.matches.data, margins.settings, []
+    curve, independent = [], independent_units(units, margins)
     for point in margins.summary.curve:
-        rule = margins.rule.with_quantiles(point.groups)
-        boxes = enlarged(rule, data.detections, data.images.sizes, settings)
-        other = Judgement(judgement.matches, boxes, judgement.beta)
-        measures = map(other.measure, promised(settings))
-        weakest = min(estimate(values, units.of_image[image]) for values, image in measures)
+        other = Coverage(
+            coverage.labelled, margins.rule.with_quantiles(point.groups), coverage.beta
+        )
+        estimates = Claim(other, units, independent, margins).promised.values()
+        weakest = min(estimates, key=lambda estimate: estimate.mean)
         if weakest.n:
-            curve.append(CurvePoint(1 - point.alpha, weakest.share()))
+            curve.append(CurvePoint(1 - point.alpha, Share.of(weakest)))
     return curve
 
 
@@ -77,4 +76,4 @@ def resampled(data: Dataset, units: Units, settings: Settings) -> Trial:
         _PAIRS_IN_ALL_SPLITS // max(len(data.objects), 1) // (10 if settings.counts_misses else 1)
     )
     repeated = replace(settings, splits=min(max(splits, 10), 30 if settings.counts_misses else 100))
-    return comparison(data.above(settings.threshold), units, repeated, [repeated]).trials[0]
+    return compare_settings(data.above(settings.threshold), units, repeated, [repeated]).trials[0]

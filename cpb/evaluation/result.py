@@ -1,23 +1,27 @@
 """The evaluation of one detections file."""
 
 import logging
-from typing import Literal
+from dataclasses import replace
 
 import numpy as np
 from msgspec import Struct
 
-from cpb.boxes import SLACK
+from cpb.boxes import SLACK, Floats, Mask, contains, largest_side
+from cpb.conformal.coverage import Coverage
+from cpb.conformal.estimates import Estimate
 from cpb.conformal.fingerprints import Overlap
 from cpb.conformal.guarantee import Guarantee
+from cpb.conformal.levels import LEVELS
 from cpb.conformal.margins import Margins
-from cpb.conformal.price import Price, price
+from cpb.conformal.price import Price
 from cpb.conformal.rule import Enlarged
 from cpb.dataset import Dataset
-from cpb.evaluation.claim import Claim
-from cpb.evaluation.judgement import Judgement, enlarged, excess_area, promised
+from cpb.evaluation.claim import Claim, independent_units
 from cpb.evaluation.shares import Share
 from cpb.evaluation.slices import Slice, slices
+from cpb.evaluation.verdict import Evidence, Finding, Verdict, decide
 from cpb.evaluation.worst import Worst, worst
+from cpb.matching.labelled import Labelled
 from cpb.matching.matches import Counts, match
 from cpb.scores.average_precision import AveragePrecision, average_precision
 from cpb.scores.confidence import Confidence, confidence
@@ -27,20 +31,26 @@ from cpb.units import Units
 
 log = logging.getLogger("cpb")
 
-Verdict = Literal["consistent", "below_target", "calibration_data", "too_little_data"]
+NEAR_MISS_IOU = 0.3
 
 
 class Evaluation(Struct, kw_only=True):
     counts: Counts
-    coverage: dict[str, Share]
+    coverage: dict[str, Share]  # every pair, object or image counts once
     excess_area: float | None
     unit: str  # what the intervals are over
     beta: float
     guarantee: Guarantee | None
     promised: tuple[str, ...]  # the keys of `coverage` that the guarantee is about
+    promised_coverage: dict[str, Share]  # those again, weighed as the guarantee says
     verdict: Verdict | None
+    evidence: Evidence | None
+    more_misses: bool  # clearly fewer objects are detected than in calibration
+    detected_in_calibration: float | None
+    with_near_misses: Share | None  # box coverage if looser overlaps counted as pairs too
     overlap: Overlap | None
-    without_own_guarantee: int  # pairs outside every group of --by
+    without_own_guarantee: int  # pairs whose class or size has no margin of its own under --by
+    rescaled: int  # detections on pictures of another resolution than the calibration's
     failed_limits: list[str]  # of --min-coverage and --max-excess-area
     price: Price | None
     slices: dict[str, list[Slice]]
@@ -59,82 +69,90 @@ class Evaluation(Struct, kw_only=True):
         )
 
 
-def judge(data: Dataset, settings: Settings, margins: Margins | None) -> Judgement:
+def find_coverage(data: Dataset, settings: Settings, margins: Margins | None) -> Coverage:
     """Match the detector's own boxes, and find the boxes to judge: shipped, enlarged or raw."""
-    matches = match(data.above(settings.threshold), settings.iou, settings.matcher)
-    if settings.clip:
-        matches = matches.clipped()
-    found = matches.data.detections
-    if margins is None:
-        return Judgement(matches, Enlarged(found.corners, None), settings.beta)
-    boxes = enlarged(margins.rule, found, data.images.sizes, settings)
-    if found.shipped is not None:
-        outer = np.where(np.isnan(found.shipped), found.corners, found.shipped)
-        if differing := int((np.abs(outer - boxes.outer) > 0.01 + SLACK).any(axis=1).sum()):
-            log.warning(
-                f"This margin file would not give {counted(differing, 'shipped box')}. "
-                "They are judged as they were shipped."
-            )
-        inner = found.shipped_inner
-        if boxes.inner is None or inner is None:
-            inner = None if boxes.inner is None else np.full_like(outer, np.nan)
-        boxes = Enlarged(outer, inner)
-    return Judgement(matches, boxes, settings.beta)
+    labelled = Labelled(data.above(settings.threshold), settings)
+    coverage = Coverage(labelled, margins.rule if margins else None, settings.beta)
+    found = labelled.data.detections
+    if margins is None or found.shipped is None:
+        return coverage
+    outer, expected = (
+        np.where(np.isnan(found.shipped), found.corners, found.shipped),
+        coverage.boxes,
+    )
+    differs = _differ(outer, expected.outer)
+    if differs.any() and not margins.rule.clip:  # `apply` may not have known the pictures' sizes
+        differs &= _differ(outer, margins.rule.enlarge(found).outer)
+    if differs.any():
+        log.warning(
+            f"This margin file would not give {counted(int(differs.sum()), 'shipped box')}. "
+            "They are judged as they were shipped."
+        )
+    inner = None
+    if expected.inner is not None:
+        inner = np.full_like(outer, np.nan) if found.shipped_inner is None else found.shipped_inner
+    return replace(coverage, shipped=Enlarged(outer, inner))
 
 
-def units_for_intervals(data: Dataset, settings: Settings, margins: Margins | None) -> Units:
-    if margins is None:
-        return Units.of(data.images, "image" if settings.unit == "box" else settings.unit)
-    unit = margins.guarantee.unit
-    if unit in ("box", "image"):
-        return Units.of(data.images, "image" if margins.guarantee.within_videos else None)
-    if data.images.field(unit) is None:
-        log.warning(f"The truth has no field {unit}, so intervals take its images as independent.")
-        return Units.of(data.images, "image")
-    return Units.of(data.images, unit)
+def _differ(first: Floats, second: Floats) -> Mask:
+    differ: Mask = largest_side(np.abs(first - second)) > 0.01 + SLACK
+    return differ
 
 
-def evaluation(
-    data: Dataset, judgement: Judgement, settings: Settings, margins: Margins | None, runs: int = 1
+def summarise_coverage(
+    data: Dataset,
+    coverage: Coverage,
+    units: Units,
+    settings: Settings,
+    margins: Margins | None,
+    gates: int = 1,
 ) -> Evaluation:
-    """`data` also holds the detections under the threshold. The gate is one of `runs`."""
-    matches, units = judgement.matches, units_for_intervals(data, settings, margins)
-    overlap = margins.summary.fingerprints.overlap(matches.data, units) if margins else None
+    """`data` also holds the detections under the threshold. The gate is one of `gates`."""
+    level, matches = LEVELS[settings.level], coverage.matches
+    independent = independent_units(units, margins)
+    overlap = margins.summary.fingerprints.overlap(matches.data, independent) if margins else None
     leaked = overlap is not None and overlap.images + overlap.videos > 0
-    claim = Claim(judgement, units, None if leaked else margins)
-    measures = (*judgement.pairs, "objects", "image", "recall")
-    coverage = {measure: claim.share(measure, tests=runs) for measure in measures}
-    excess = excess_area(judgement.paired_boxes.outer, matches.true.corners)
-    judged = promised(settings) if margins else ("box",)
+    claim = Claim(coverage, units, independent, None if leaked else margins)
+    promised = level.promised(settings) if margins else ()
+    names = dict.fromkeys([*coverage.measure_names, *promised])
+    shares = {name: Share.of(claim.estimate(name)) for name in names}
 
-    verdict: Verdict | None = None
-    if leaked:
-        verdict = "calibration_data"
-    elif margins:
-        verdict = _verdict([coverage[key] for key in judged], claim.could_fail(runs))
+    detected_before = margins.summary.detected if margins else None
+    finding = Finding("calibration_data", {}, None, False)
+    if claim.measures:
+        finding = decide(claim, detected_before, gates)
+    for name, judged in finding.promised.items():
+        shares[name].target, shares[name].below_target = judged.target, judged.below_target
 
-    cost = None
-    if settings.counts_misses:
-        image = matches.data.detections.image
-        cost = price(judgement.boxes.outer, image, data.images, settings.threshold)
-    scores, ap = _score_metrics(data, units, settings, margins)
+    found, unsure, rescaled = matches.data.detections, 0, 0
+    if margins is not None:
+        unsure = int(margins.rule.lacks_own_group(matches.found).sum())
+        rescaled = int(margins.is_rescaled(found, data.images.sizes[found.image]).sum())
+    limited = {name: shares[name] for name in promised or ("box",)}
+    scores, ap = _score_metrics(data, independent, settings, margins)
     return Evaluation(
         counts=matches.counts(),
-        coverage=coverage,
-        excess_area=excess,
-        unit=units.noun,
+        coverage=shares,
+        excess_area=coverage.excess_area,
+        unit=independent.noun,
         beta=settings.beta,
         guarantee=margins.guarantee if margins else None,
-        promised=judged if margins else (),
-        verdict=verdict,
+        promised=promised,
+        promised_coverage=finding.promised,
+        verdict=finding.verdict if margins else None,
+        evidence=finding.evidence,
+        more_misses=finding.more_misses,
+        detected_in_calibration=detected_before.mean if detected_before else None,
+        with_near_misses=_with_near_misses(coverage, independent, settings)
+        if "box" in claim.measures
+        else None,
         overlap=overlap,
-        without_own_guarantee=int(margins.rule.lacks_own_guarantee(matches.found).sum())
-        if margins
-        else 0,
-        failed_limits=_failed_limits({key: coverage[key] for key in judged}, excess, settings),
-        price=cost,
-        slices=slices(judgement, claim, settings, runs),
-        worst=worst(judgement, margins, settings.worst) if settings.worst else None,
+        without_own_guarantee=unsure,
+        rescaled=rescaled,
+        failed_limits=_failed_limits(limited, coverage.excess_area, settings),
+        price=level.price(coverage, settings.threshold),
+        slices=slices(coverage, claim, settings, gates),
+        worst=worst(coverage, level, settings.worst) if settings.worst else None,
         scores=scores if isinstance(scores, Confidence) else None,
         ap=ap if isinstance(ap, AveragePrecision) else None,
         omitted={key: why for key, why in (("scores", scores), ("ap", ap)) if isinstance(why, str)},
@@ -142,11 +160,22 @@ def evaluation(
     )
 
 
-def _verdict(promised: list[Share], could_fail: bool) -> Verdict:
-    if any(share.below_target for share in promised):
-        return "below_target"
-    reached = all((share.observed or 0) >= (share.target or 0) for share in promised)
-    return "consistent" if reached or could_fail else "too_little_data"
+def _with_near_misses(coverage: Coverage, units: Units, settings: Settings) -> Share | None:
+    """Box coverage with the detector's worst boxes, which --iou keeps out of the guarantee."""
+    matches, data = coverage.matches, coverage.matches.data
+    if settings.iou <= NEAR_MISS_IOU:
+        return None
+    unpaired = replace(
+        data,
+        objects=data.objects[matches.missed],
+        regions=data.regions[:0],
+        detections=data.detections[matches.spurious],
+    )
+    near = match(unpaired, NEAR_MISS_IOU, "greedy")
+    covered = contains(coverage.boxes.outer[matches.spurious][near.paired], near.true.corners)
+    image = np.concatenate([matches.found.image, near.found.image])
+    values = np.concatenate([coverage.pairs["box"], covered])
+    return Share.of(Estimate.of(values, units.of_image[image]))
 
 
 def _score_metrics(
@@ -154,7 +183,13 @@ def _score_metrics(
 ) -> tuple[Confidence | str, AveragePrecision | str | None]:
     found, threshold = data.detections, settings.threshold
     has_lower = data.left_out["below_threshold"] or (found.scores < threshold).any()
-    was_cut = found.shipped is not None and not has_lower and threshold > 0
+    was_cut = False
+    if margins is not None and found.shipped is not None and not has_lower:
+        # No probability lies under a threshold of 0 or less, but a logit may.
+        summary = margins.summary
+        was_cut = (
+            threshold > 0 or summary.highest_score > 1 or "below_threshold" in summary.left_out
+        )
     reason = (
         f"`cpb apply` cut away the detections under {threshold:g}; "
         "evaluate the detector's own file, or apply with --keep-rest"

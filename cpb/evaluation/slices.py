@@ -8,10 +8,10 @@ from msgspec import Struct
 
 from cpb.arrays import factorised, rows_by_value
 from cpb.boxes import Boxes, Floats, Ints
+from cpb.conformal.coverage import Coverage
 from cpb.conformal.rule import band_names, size_band
 from cpb.errors import DataError
 from cpb.evaluation.claim import Claim
-from cpb.evaluation.judgement import Judgement
 from cpb.evaluation.shares import Share
 from cpb.formats.listing import as_number
 from cpb.images import field_values
@@ -37,10 +37,10 @@ class _Cut(NamedTuple):
 
 
 def slices(
-    judgement: Judgement, claim: Claim, settings: Settings, runs: int = 1
+    coverage: Coverage, claim: Claim, settings: Settings, runs: int = 1
 ) -> dict[str, list[Slice]]:
     fields = {folded(name): name for name in ("class", "size", *settings.slice)}
-    cuts = {name: _cut(name, judgement, claim, settings) for name in map(_title, fields.values())}
+    cuts = {name: _cut(name, coverage, claim, settings) for name in map(_title, fields.values())}
     tests = runs * sum(len(cut.rows) for cut in cuts.values() if cut.measures == claim.measures)
 
     def weakest(name: str, measures: tuple[str, ...], rows: Ints) -> Slice:
@@ -57,8 +57,8 @@ def _title(name: str) -> str:
     return folded(name) if folded(name) in ("class", "size", "score") else name
 
 
-def _cut(field: str, judgement: Judgement, claim: Claim, settings: Settings) -> _Cut:
-    matches, data = judgement.matches, judgement.matches.data
+def _cut(field: str, coverage: Coverage, claim: Claim, settings: Settings) -> _Cut:
+    matches, data = coverage.matches, coverage.matches.data
     of_pairs = ("box",) if settings.counts_misses else claim.measures or ("box",)
     # Where misses count, so do the objects that have no pair, at their true height.
     of_boxes = ("objects",) if settings.counts_misses else of_pairs
@@ -76,7 +76,7 @@ def _cut(field: str, judgement: Judgement, claim: Claim, settings: Settings) -> 
     if (values := data.images.field(field)) is not None:
         measures = claim.measures or ("box",)
         names, of_image = _categories(values)
-        return _Cut(measures, names, rows_by_value(of_image[judgement.measure(measures[0])[1]]))
+        return _Cut(measures, names, rows_by_value(of_image[claim.measure(measures[0]).image]))
     if (values := field_values(data.tags, field)) is not None:
         names, of_tag = _categories(values)
         return _Cut(of_boxes, names, rows_by_value(of_tag[_tags(labelled)]))

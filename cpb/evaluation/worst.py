@@ -3,12 +3,9 @@
 import numpy as np
 from msgspec import Struct
 
-from cpb.boxes import SIDES, Floats, largest_side, residuals
-from cpb.conformal.image_scores import ImagesWithObjects, needed_per_object
-from cpb.conformal.margins import Margins
-from cpb.conformal.shapes import Multiplicative
-from cpb.evaluation.judgement import Judgement
-from cpb.units import Units
+from cpb.boxes import SIDES, largest_side, residuals
+from cpb.conformal.coverage import Coverage
+from cpb.conformal.levels.level import Level
 
 
 class WorstPair(Struct):
@@ -34,32 +31,10 @@ class Worst(Struct):
     images: list[WorstImage]
 
 
-def side_nonconformity(judgement: Judgement, margins: Margins | None) -> Floats:
-    """How far each side's score is above its quantile. Raw boxes are judged by their size."""
-    found, true = judgement.matches.found, judgement.matches.true.corners
-    if margins is None:
-        return Multiplicative().scores(found, true)
-    return margins.rule.shape.scores(found, true) - margins.rule.outer_t(found)
-
-
-def image_nonconformity(judgement: Judgement, margins: Margins | None) -> Floats:
-    """For each image with objects: its score above the quantile, or else its pairs' mean."""
-    data, rows = judgement.matches.data, judgement.images_with_objects
-    if margins is not None and margins.settings.counts_misses:
-        images = ImagesWithObjects(data, Units.of(data.images, "image"))
-        scores = images.scores(needed_per_object(data, margins.rule.shape), judgement.beta)
-        return scores - margins.rule.groups[0].t.outer[0]
-    image, count = judgement.matches.found.image, len(data.images)
-    totals = np.bincount(image, largest_side(side_nonconformity(judgement, margins)), count)[rows]
-    pairs = np.bincount(image, minlength=count)[rows]
-    return np.where(pairs > 0, totals / np.maximum(pairs, 1), -np.inf)
-
-
-def worst(judgement: Judgement, margins: Margins | None, count: int) -> Worst:
-    matches, data = judgement.matches, judgement.matches.data
-    found, true = matches.found, matches.true.corners
-    sides = side_nonconformity(judgement, margins)
-    beyond = residuals(judgement.paired_boxes.outer, true)
+def worst(coverage: Coverage, level: Level, count: int) -> Worst:
+    matches, data = coverage.matches, coverage.matches.data
+    found, true, sides = matches.found, matches.true.corners, coverage.side_nonconformity
+    beyond = residuals(coverage.paired_boxes.outer, true)
     pairs = []
     for row in np.lexsort((data.images.ranks[found.image], -largest_side(sides)))[:count]:
         side = int(sides[row].argmax())
@@ -75,9 +50,9 @@ def worst(judgement: Judgement, margins: Margins | None, count: int) -> Worst:
                 found.corners[row].round(6).tolist(),
             )
         )
-    rows, scores = judgement.images_with_objects, image_nonconformity(judgement, margins)
+    rows, scores = coverage.images_with_objects, level.image_nonconformity(coverage)
     objects = data.objects_per_image()[rows]
-    uncovered = np.rint(objects * (1 - judgement.images["recall"])).astype(int)
+    uncovered = np.rint(objects * (1 - coverage.measure("recall").values)).astype(int)
     images = [
         WorstImage(
             data.images.title(rows[at]),

@@ -36,7 +36,6 @@ from cpb.formats.listing import (
 from cpb.settings import Settings
 from cpb.text import folded
 
-DEFAULT_SIZE, fit_default_size = bdd_rules.DEFAULT_SIZE, bdd_rules.fit_default_size
 _BOX_KEY = re.compile(rb'"(box2d|b?box(?:es)?|bounding_box)"\s*:\s*[\[{]\s*[^\s\]}]')
 _LABEL_LISTS = ("labels", "objects")
 
@@ -119,7 +118,13 @@ _BLANK_BOX = _Box2d(0.0, 0.0, 0.0, 0.0)  # stands for a `box2d` without coordina
 
 def _corners(settings: Settings) -> Convention:
     normalised = settings.normalised
-    return Convention("xyxy", inclusive=not normalised, normalised=normalised, is_fixed=True)
+    return Convention(
+        "xyxy",
+        inclusive=not normalised,
+        normalised=normalised,
+        is_fixed=True,
+        default_size=bdd_rules.DEFAULT_SIZE,
+    )
 
 
 class Flat(Results):

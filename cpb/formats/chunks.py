@@ -11,11 +11,11 @@ from contextlib import closing, suppress
 from dataclasses import dataclass
 from typing import TypeVar
 
-import msgspec
 import numpy as np
 
 from cpb.errors import DataError
 from cpb.formats.boundaries import record_ends
+from cpb.formats.decoding import raw_records
 from cpb.formats.faults import FAULTS, explained, is_truncation
 from cpb.formats.sources import Text, release
 from cpb.parallel import in_processes
@@ -28,8 +28,6 @@ _LEAST_CHUNKS_FOR_PROCESSES = 6
 _MOST_MISSED_CUTS_IN_A_ROW = 1
 _BETWEEN_ITEMS = re.compile(rb"\}\s*,\s*\{")
 BETWEEN_LINES = re.compile(rb"\}([ \t]*[\r\n]\s*)\{")
-
-raw_records = msgspec.json.Decoder(list[msgspec.Raw]).decode
 
 
 def _lines_as_array(lines: bytes | memoryview) -> bytes:

@@ -30,6 +30,7 @@ class Convention:
     inclusive: bool = False  # BDD100K's x2 and y2 name the last pixel, not the edge after it
     normalised: bool = False
     is_fixed: bool = False  # the format has one order, so --box-format does not apply
+    default_size: tuple[float, float] | None = None  # of most pictures in this format
 
     def check_box_format(self, given: BoxFormat | None, file: str) -> None:
         """`given` is what the user asked for now, not what a margin file carries."""

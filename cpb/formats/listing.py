@@ -11,11 +11,10 @@ import msgspec
 import numpy as np
 
 from cpb.arrays import looked_up, numbered
-from cpb.boxes import Boxes, Floats, Ints, Sides
+from cpb.boxes import Boxes, Floats, Ints
 from cpb.formats.faults import bad_field
 
 Id = int | float | str | None
-Quad = Sides
 # A record points to its image and class by a bare id, or by (name, video, id) and (name, id).
 ImageKey = Id | tuple[str | None, str | None, Id]
 ClassKey = Id | tuple[str, Id]

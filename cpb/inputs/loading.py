@@ -15,15 +15,20 @@ from cpb.classes import UNLISTED, UNSELECTED, ClassTable
 from cpb.dataset import Dataset
 from cpb.errors import DataError
 from cpb.files import PathLike
-from cpb.formats.conventions import Convention
 from cpb.formats.listing import ImageKey, Request, is_frame_id
 from cpb.formats.reading import BoxFile, read
 from cpb.images import sizes_needed
 from cpb.inputs.diagnosis import check_reading
 from cpb.inputs.index import Index
 from cpb.inputs.refusals import no_detections, no_objects
-from cpb.inputs.sizes import check_sizes_agree, stated_sizes
-from cpb.inputs.truth import Truth, read_truth
+from cpb.inputs.sizes import (
+    assume_size,
+    check_sizes_agree,
+    fill_unknown_sizes,
+    stated_sizes,
+    with_sizes,
+)
+from cpb.inputs.truth import Truth, image_sizes, read_truth
 from cpb.settings import Settings
 from cpb.text import folded, listed
 
@@ -58,7 +63,14 @@ def open_truth(gt: PathLike, settings: Settings) -> Truth:
     return read_truth(Path(gt), settings, frozenset(fields - {"box", "image", "video", "score"}))
 
 
-def join(truth: Truth, dt: PathLike, settings: Settings, floor: float) -> Joined:
+def join(
+    truth: Truth,
+    dt: PathLike,
+    settings: Settings,
+    floor: float,
+    calibrated_size: tuple[float, float] | None = None,
+) -> Joined:
+    """`calibrated_size` is the --image-size that a margin file was made with."""
     try:
         file = read(Path(dt), Request(floor), settings)
     except DataError as error:
@@ -73,16 +85,18 @@ def join(truth: Truth, dt: PathLike, settings: Settings, floor: float) -> Joined
     image_of_key = truth.join.find(keys, file.label, settings.image_ids)
     if file.listing.total and (image_of_key < 0).all():
         raise _no_common_image(truth, file.label, file.listing.image_keys, settings.dt_index)
-    if not file.convention.normalised:
-        check_sizes_agree(truth, image_of_key, stated_sizes(file.listing), file.label)
-        check_sizes_agree(
-            truth, image_of_key, index.sizes(keys, file.label), str(settings.dt_index)
-        )
-    if not truth.images.have_sizes:
-        sizes, known = truth.images.sizes.copy(), image_of_key >= 0
-        sizes[image_of_key[known]] = index.sizes(keys, file.label)[known]
-        sizes = np.where(np.isnan(truth.images.sizes), sizes, truth.images.sizes)
-        truth = replace(truth, images=replace(truth.images, sizes=sizes))
+    statements = {
+        file.label: stated_sizes(file.listing),
+        str(settings.dt_index): index.sizes(keys, file.label),
+    }
+    if calibrated_size is not None:  # it beats a format's default, but nothing that a file states
+        truth = with_sizes(truth, image_sizes(truth.file.listing.images, settings))
+    for source, sizes in statements.items():
+        if not file.convention.normalised:
+            check_sizes_agree(truth, image_of_key, sizes, source)
+        truth = fill_unknown_sizes(truth, image_of_key, sizes)
+    if calibrated_size is not None:
+        truth = assume_size(truth, calibrated_size)
     return Joined(truth, file, index, image_of_key)
 
 
@@ -118,10 +132,6 @@ def dataset(joined: Joined, settings: Settings, classes: ClassTable) -> Dataset:
     found = replace(found, excused=truth.excuses(classes, found))
     tags = truth.file.listing.tags
     return Dataset(truth.images, classes, objects, regions, found, tags, left_out + lost, scores)
-
-
-def make_corners(boxes: Boxes, convention: Convention, sizes: Floats | None) -> None:
-    convention.convert(boxes, sizes)
 
 
 def _usable_detections(

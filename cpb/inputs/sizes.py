@@ -1,8 +1,10 @@
-"""Comparing the image sizes that the detections state with the truth's."""
+"""The sizes of images, where several files or options may state them."""
+
+from dataclasses import replace
 
 import numpy as np
 
-from cpb.boxes import Floats, Ints
+from cpb.boxes import Floats, Ints, fit_in
 from cpb.errors import DataError
 from cpb.formats.listing import ImageKey, Listing
 from cpb.inputs.truth import Truth, image_sizes
@@ -17,6 +19,27 @@ def stated_sizes(listing: Listing) -> Floats:
     row: dict[ImageKey, int] = {image.key: at for at, image in enumerate(listing.images)}
     stated = np.vstack([image_sizes(listing.images, Settings()), [np.nan, np.nan]])
     return stated[np.array([row.get(key, -1) for key in listing.image_keys], np.int64)]
+
+
+def with_sizes(truth: Truth, sizes: Floats) -> Truth:
+    return replace(truth, images=replace(truth.images, sizes=sizes))
+
+
+def fill_unknown_sizes(truth: Truth, image_of_key: Ints, sizes: Floats) -> Truth:
+    """`sizes` are those that another file gives the images of its keys."""
+    if truth.images.have_sizes:
+        return truth
+    stated = np.full_like(truth.images.sizes, np.nan)
+    stated[image_of_key[image_of_key >= 0]] = sizes[image_of_key >= 0]
+    return with_sizes(truth, np.where(np.isnan(truth.images.sizes), stated, truth.images.sizes))
+
+
+def assume_size(truth: Truth, size: tuple[float, float]) -> Truth:
+    """Give `size` to the images that have none, unless their labels show that they are larger."""
+    unknown = np.isnan(truth.images.sizes)
+    if not fit_in(truth.objects.corners[unknown[truth.objects.image, 0]], size):
+        return truth
+    return with_sizes(truth, np.where(unknown, size, truth.images.sizes))
 
 
 def check_sizes_agree(truth: Truth, image_of_key: Ints, sizes: Floats, file: str) -> None:

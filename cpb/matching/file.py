@@ -8,10 +8,10 @@ import numpy as np
 from msgspec import Struct
 
 from cpb import files
-from cpb.boxes import Boxes, Mask, is_empty
+from cpb.boxes import Boxes, Mask, Sides, is_empty
 from cpb.classes import ClassTable
 from cpb.dataset import Dataset
-from cpb.formats.listing import LARGEST_COORDINATE, Fields, Quad, scalar_fields
+from cpb.formats.listing import LARGEST_COORDINATE, Fields, scalar_fields
 from cpb.images import Images
 from cpb.matching.matches import Matches
 from cpb.settings import MATCHING, READING, Settings
@@ -31,11 +31,11 @@ class _Images(Struct):
 class _Rows(Struct, omit_defaults=True):
     image: list[int]
     label: list[int]
-    truth: list[Quad] | None = None
-    detection: list[Quad] | None = None
+    truth: list[Sides] | None = None
+    detection: list[Sides] | None = None
     score: list[float] | None = None
 
-    def boxes(self, corners: list[Quad] | None, scored: bool) -> Boxes:
+    def boxes(self, corners: list[Sides] | None, scored: bool) -> Boxes:
         scores = np.array(self.score or [], float) if scored else None
         image, label = np.array(self.image, np.int64), np.array(self.label, np.int64)
         boxes = Boxes(np.array(corners or [], float).reshape(-1, 4), image, label, scores)

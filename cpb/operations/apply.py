@@ -26,7 +26,8 @@ log = logging.getLogger("cpb")
 class ApplyResult(Struct):
     output: str
     enlarged: int
-    without_own_guarantee: int  # of those: of an unseen class, or in no group of --by
+    without_own_guarantee: int  # of those: of a class, size or resolution that calibration lacked
+    rescaled: int  # of those: on pictures of another resolution
     left_out: dict[str, int]
     kept_as_they_were: dict[str, int]  # the same detections, with --keep-rest
     files: int
@@ -63,12 +64,7 @@ def apply(
         done = [Done(Path(names[0]), _one_file(enlarger, names[0], str(output)))]
     tally = sum((one.tally for one in done), Counter[str]())
     enlarged, unsure = tally.pop("enlarged", 0), tally.pop("without_own_guarantee", 0)
-    del tally["within_first_pixel"]
-    if tally.pop("scores_above_one", 0) and loaded.summary.highest_score <= 1:
-        log.warning(
-            "Some scores are above 1, and none were in calibration. If they are percentages or "
-            "logits, the threshold and the guarantee do not fit them."
-        )
+    rescaled = tally.pop("rescaled", 0)
     if not enlarged and tally["of_unselected_classes"]:
         log.warning(f"No detection is of the selected classes: {listed(loaded.classes.names)}.")
     rest = dict(sorted(tally.items()))
@@ -76,6 +72,7 @@ def apply(
         str(output),
         enlarged,
         unsure,
+        rescaled,
         {} if settings.keep_rest else rest,
         rest if settings.keep_rest else {},
         len(done),

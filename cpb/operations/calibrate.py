@@ -5,21 +5,15 @@ from msgspec.structs import replace
 
 from cpb import files
 from cpb.config import resolve
-from cpb.conformal.box_level import calibrate_pairs
-from cpb.conformal.guarantee import guarantee
-from cpb.conformal.image_level import calibrate_images
-from cpb.conformal.margins import FORMAT, VERSION, Margins
-from cpb.conformal.summary import summary
-from cpb.dataset import Dataset
+from cpb.conformal.calibration import calibrate_margins
+from cpb.conformal.margins import Margins
 from cpb.errors import UnsupportedError, UsageError
 from cpb.files import PathLike
 from cpb.inputs.loading import load
 from cpb.matching import file as matches_file
-from cpb.matching.matches import Matches, clip_objects, match
-from cpb.scores.calibrators import Calibrator
-from cpb.scores.outcomes import outcomes
+from cpb.matching.matches import Matches
+from cpb.operations.refusals import noting_left_out
 from cpb.settings import MATCHING, READING, Settings
-from cpb.units import Units
 
 
 def calibrate(
@@ -36,7 +30,9 @@ def calibrate(
         settings, _ = resolve("calibrate", options, config)
         files.protect([gt, dt, config, settings.dt_index], output)
         floor = -math.inf if settings.scores else settings.threshold
-        margins = calibrated(load(gt, dt, settings, floor), settings)
+        data = load(gt, dt, settings, floor)
+        with noting_left_out(data.above(settings.threshold).left_out):
+            margins = calibrate_margins(data, settings)
     elif matches is not None and gt is None and dt is None:
         files.protect([matches, config], output)
         paired, made_with = matches_file.load(matches)
@@ -48,32 +44,6 @@ def calibrate(
     if output is not None:
         margins.save(output)
     return margins
-
-
-def calibrated(data: Dataset, settings: Settings, matches: Matches | None = None) -> Margins:
-    """`matches` are those of `data` at the settings' threshold, if they are known already."""
-    units = Units.of(data.images, settings.unit)
-    if settings.counts_misses:
-        kept = data.above(settings.threshold)
-        kept = clip_objects(kept)[0] if settings.clip else kept
-        calibration = calibrate_images(kept, units, settings)
-        kept = kept.above(calibration.score_threshold)
-    else:
-        matches = matches or match(data.above(settings.threshold), settings.iou, settings.matcher)
-        matches = matches.clipped() if settings.clip else matches
-        kept, true = matches.data, matches.true.corners
-        calibration = calibrate_pairs(matches.found, true, units, data.classes.names, settings)
-    settings = replace(settings, score_threshold=calibration.score_threshold, unit=units.name)
-    return Margins(
-        FORMAT,
-        VERSION,
-        guarantee(calibration, units, settings),
-        settings,
-        data.classes,
-        calibration.rule,
-        _calibrator(data, settings),
-        summary(calibration, kept, units, settings),
-    )
 
 
 def _from_matches(
@@ -89,13 +59,5 @@ def _from_matches(
             f"{made_with.threshold:g} or more. Give --gt and --dt instead{remedy}."
         )
     same = settings.threshold <= made_with.threshold
-    return calibrated(paired.data, settings, paired if same else None)
-
-
-def _calibrator(data: Dataset, settings: Settings) -> Calibrator | None:
-    if settings.scores is None:
-        return None
-    judged = outcomes(data, settings, -math.inf)
-    floor = min(settings.threshold, settings.confidence_floor)
-    found = judged.found
-    return Calibrator.fit(settings.scores, found.scores, judged.right, found.label, floor)
+    with noting_left_out(paired.data.left_out):
+        return calibrate_margins(paired.data, settings, paired if same else None)

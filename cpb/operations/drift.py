@@ -1,4 +1,3 @@
-from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -26,13 +25,15 @@ def drift(
     listing, reader = file.listing, Unlabelled(loaded, settings, Index.of(settings))
     if not listing.total:
         raise DataError(f"{dt} has no detections, so there is nothing to compare. Check the path.")
-    found, _ = reader.detections(listing, file.convention, file.is_bdd, file.label)
+    reader.classes.check_ids_have_names(listing.class_keys, settings, file.label)
+    label = reader.classes.labels_of(listing.class_keys, settings, file.is_bdd)
+    found, _ = reader.detections(listing, label, file.convention, file.label)
     kept, dropped = sifted(
         of_unlisted_classes=found.label == UNLISTED,
         of_unselected_classes=found.label == UNSELECTED,
         empty=is_empty(found.corners),
     )
-    left_out = tallied(dropped) + Counter(below_threshold=listing.total - len(found))
+    left_out = tallied(dropped) + listing.detections_left_out
     by_video = loaded.guarantee.unit == "video"
     units = [
         (by_video and key[1]) or key if isinstance(key, tuple) else plain_id(key)

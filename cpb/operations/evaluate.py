@@ -8,17 +8,19 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from cpb.config import resolve
+from cpb.conformal.coverage import Coverage
 from cpb.conformal.margins import Margins
 from cpb.dataset import Dataset
 from cpb.errors import UsageError
-from cpb.evaluation.judgement import Judgement
-from cpb.evaluation.result import Evaluation, evaluation, judge
+from cpb.evaluation.claim import units_of_test_set
+from cpb.evaluation.result import Evaluation, find_coverage, summarise_coverage
 from cpb.evaluation.runs import Run, Runs
 from cpb.files import PathLike
 from cpb.inputs.loading import dataset, join, open_truth
 from cpb.inputs.truth import Truth
 from cpb.operations.stored import with_margins
 from cpb.settings import Settings
+from cpb.units import Units
 
 log = logging.getLogger("cpb")
 
@@ -29,7 +31,8 @@ Named = PathLike | Sequence[tuple[str, PathLike]]
 class Evaluated(NamedTuple):
     run: Run
     data: Dataset
-    judgement: Judgement
+    coverage: Coverage
+    units: Units
 
 
 def evaluate(
@@ -88,9 +91,10 @@ def evaluated(
                 f"{dt} was written by `cpb apply`. Give the margin file that made it with "
                 "--margins, so that its threshold and target are known."
             )
-        judgement = judge(data, settings, margins)
-        result = evaluation(data, judgement, settings, margins, len(named))
-        yield Evaluated(Run(name, str(dt), result), data, judgement)
+        coverage = find_coverage(data, settings, margins)
+        units = units_of_test_set(data, settings, margins)
+        result = summarise_coverage(data, coverage, units, settings, margins, len(named))
+        yield Evaluated(Run(name, str(dt), result), data, coverage, units)
 
 
 def _dataset(
@@ -98,7 +102,9 @@ def _dataset(
 ) -> Dataset:
     """With `margins`, under the margin file's labels."""
     if margins is None:
-        return dataset(join(truth, dt, settings, floor), settings, truth.classes().chosen(settings))
+        joined = join(truth, dt, settings, floor)
+        joined.file.convention.check_box_format(settings.box_format, joined.file.label)
+        return dataset(joined, settings, truth.classes().chosen(settings))
     known, index = margins.classes, margins.settings.dt_index
     classes = truth.classes().aligned_to(known, bool(settings.classes))
     if index or not classes.ids:
@@ -107,7 +113,9 @@ def _dataset(
     # that is out of date finds no image.
     if index and truth.file.is_bdd and settings.dt_index is None and Path(index).is_file():
         settings = replace(settings, dt_index=index)
-    joined = join(truth, dt, settings, floor)
+    joined = join(truth, dt, settings, floor, margins.settings.image_size)
+    if settings.box_format != margins.settings.box_format:
+        joined.file.convention.check_box_format(settings.box_format, joined.file.label)
     data, keys = dataset(joined, settings, classes), joined.file.listing.class_keys
     here, in_apply = (
         t.labels_of(keys, settings) for t in (data.classes, joined.index.classes(known))

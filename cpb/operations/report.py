@@ -9,11 +9,10 @@ from msgspec import Struct
 
 from cpb import files
 from cpb.conformal.margins import Margins
-from cpb.display.evaluation import verdict
 from cpb.display.margins import basis_note
+from cpb.display.verdict import verdict
 from cpb.evaluation.examples import examples
 from cpb.evaluation.figures import coverage_curve, resampled, residual_histograms
-from cpb.evaluation.result import units_for_intervals
 from cpb.evaluation.runs import Runs
 from cpb.files import PathLike
 from cpb.formats.sources import json_files
@@ -52,14 +51,16 @@ def report(
     inputs = {str(truth): "Ground truth" for _, truth, _ in named}
     inputs |= {str(p): "Detections" + f" ({name})" * (name != str(p)) for name, _, p in named}
     others = {"Margins": margins, "Config": config, "Index": settings.dt_index}
+    if not settings.dt_index and (index := loaded.settings.dt_index) and Path(index).is_file():
+        others["Index of the calibration"] = index
     inputs |= {str(path): role for role, path in others.items() if path}
     files.protect(inputs, output)
 
     evidence, first = _evidence(evaluated(named, settings, loaded), loaded, settings)
     photos = Photographs(Path(images) if images else None, first.data.images)
-    chosen = examples(first.judgement, loaded, lambda image: photos.path(image) is not None)
+    chosen = examples(first.coverage, lambda image: photos.path(image) is not None)
     with styled():
-        gallery = [overlay(n, one, first.judgement, photos) for n, one in enumerate(chosen, 1)]
+        gallery = [overlay(n, one, first.coverage, photos) for n, one in enumerate(chosen, 1)]
         page = Page(
             loaded.guarantee.sentence,
             findings(evidence.runs),
@@ -69,10 +70,17 @@ def report(
             command,
             sections(evidence, gallery),
         )
-        files.write(output, [page.html().encode(errors="backslashreplace")])
         drawings = [drawing for section in page.sections for drawing in section.drawings]
-        saved = [] if figures is None else _saved(drawings, Path(figures))
-    return ReportResult(str(output), verdict(evidence.first), saved, evidence.first.left_out)
+        saved = {} if figures is None else _figure_files(drawings, Path(figures))
+        pictures = [photos.path(one.image) for one in chosen]
+        files.protect_all([*inputs, *pictures], [output, *saved])
+        files.write(output, [page.html().encode(errors="backslashreplace")])
+        for path, drawing in saved.items():
+            files.write(path, [drawing.encoded(path.suffix[1:])])
+    first_result = evidence.first
+    return ReportResult(
+        str(output), verdict(first_result), [*map(str, saved)], first_result.left_out
+    )
 
 
 def _evidence(
@@ -80,21 +88,17 @@ def _evidence(
 ) -> tuple[Evidence, Evaluated]:
     first = next(results)
     runs, curves = [], []
-    for run, data, judgement in chain([first], results):
+    for run, _, coverage, units in chain([first], results):
         runs.append(run)
-        if run.evaluation.verdict in ("consistent", "below_target"):
-            units = units_for_intervals(data, settings, margins)
-            curves.append((run.name, coverage_curve(judgement, margins, units)))
-    trial = resampled(first.data, units_for_intervals(first.data, settings, margins), settings)
-    histograms = residual_histograms(first.judgement, margins)
+        if run.evaluation.evidence is not None:
+            curves.append((run.name, coverage_curve(coverage, margins, units)))
+    trial = resampled(first.data, first.units, settings)
+    histograms = residual_histograms(first.coverage, margins)
     return Evidence(margins, Runs.of(runs), curves, histograms, trial), first
 
 
-def _saved(drawings: list[Drawing], folder: Path) -> list[str]:
-    paths = {folder / f"{one.name}.{kind}": one for one in drawings for kind in one.file_formats}
-    for path, drawing in paths.items():
-        files.write(path, [drawing.encoded(path.suffix[1:])])
-    return [str(path) for path in paths]
+def _figure_files(drawings: list[Drawing], folder: Path) -> dict[Path, Drawing]:
+    return {folder / f"{one.name}.{kind}": one for one in drawings for kind in one.file_formats}
 
 
 def _digest(path: Path) -> str:

@@ -9,6 +9,7 @@ import numpy as np
 from msgspec import Struct
 
 from cpb import files
+from cpb.boxes import is_empty
 from cpb.config import resolve
 from cpb.errors import UnsupportedError, UsageError
 from cpb.files import PathLike
@@ -17,8 +18,8 @@ from cpb.formats.sources import is_zip
 from cpb.formats.subsets import subset
 from cpb.formats.writing import mirror
 from cpb.inputs.loading import check, join, open_truth
+from cpb.matching.scenes import find_units
 from cpb.text import counted
-from cpb.units import Units
 
 
 class Part(Struct):
@@ -48,18 +49,20 @@ def split(
         for part in ("calibration", "test")
         for role, source in sources.items()
     }
-    for target in targets.values():
-        files.protect([gt, dt, config, settings.dt_index], target)
+    files.protect_all([gt, dt, config, settings.dt_index], targets.values())
     joined = join(open_truth(gt, settings), dt, settings, -math.inf)
+    joined.file.convention.check_box_format(settings.box_format, joined.file.label)
     truth, listing = joined.truth, joined.file.listing
     found = check(joined, settings, joined.index.classes(truth.classes()))
-    units, every = Units.of(truth.images, settings.unit), np.arange(len(truth.images))
+    objects = truth.objects[(truth.objects.image >= 0) & ~is_empty(truth.objects.corners)]
+    units, every = find_units(truth.images, objects, settings.unit), np.arange(len(truth.images))
     random = np.random.default_rng([settings.seed, 2])
-    calibration = units.drawn(every, settings.calibration_share, random)
+    calibration = units.draw(every, settings.calibration_share, random)
     if calibration.all() or not calibration.any():
         raise UnsupportedError(
-            f"{gt} has {counted(len(np.unique(units.of_image)), units.noun)}, too few to split at "
-            f"a share of {settings.calibration_share:g}. Label more, or use --unit image."
+            f"{gt} has {counted(units.count, units.noun)}, too few to split at "
+            f"a share of {settings.calibration_share:g}. Label more, or use --unit image "
+            "to test on more images of these same ones."
         )
     parts = []
     for name, chosen in (("calibration", calibration), ("test", ~calibration)):

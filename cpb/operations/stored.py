@@ -18,5 +18,7 @@ def with_margins(
     # Ids restart in most exports, so the calibration's index may describe other images than
     # these. The class table has its classes.
     stored["dt_index"] = None
+    # Nor need new pictures have its --image-size. Readers fall back on that where it is safe.
+    stored["image_size"] = None
     fixed = (*MATCHING, "unit", *(["beta"] if loaded.settings.level == "image" else []))
     return loaded, resolve(command, options, config, stored, fixed)[0]

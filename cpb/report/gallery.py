@@ -7,8 +7,8 @@ from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
 
 from cpb.boxes import Floats
+from cpb.conformal.coverage import Coverage
 from cpb.evaluation.examples import WORST_PAIR, Example
-from cpb.evaluation.judgement import Judgement
 from cpb.report.drawing import SKY, YELLOW, Drawing
 from cpb.report.photographs import Photographs
 from cpb.text import counted
@@ -33,13 +33,13 @@ LINES = {
 }
 
 
-def overlay(number: int, example: Example, judgement: Judgement, photos: Photographs) -> Drawing:
-    matches, data, image = judgement.matches, judgement.matches.data, example.image
+def overlay(number: int, example: Example, coverage: Coverage, photos: Photographs) -> Drawing:
+    matches, data, image = coverage.matches, coverage.matches.data, example.image
     objects, found = data.objects.image == image, data.detections.image == image
     regions = data.regions.corners[data.regions.image == image]
     boxes = {
         "ignored": np.vstack([regions, data.detections.corners[found & matches.ignored]]),
-        "conformal": judgement.boxes.outer[found],
+        "conformal": coverage.boxes.outer[found],
         "true": data.objects.corners[objects & ~matches.missed],
         "found": data.detections.corners[found & matches.paired],
         "missed": data.objects.corners[objects & matches.missed],
@@ -71,7 +71,7 @@ def overlay(number: int, example: Example, judgement: Judgement, photos: Photogr
         )
 
     caption = (
-        f"{example.kind}: {data.images.title(image)}. {int(judgement.objects[objects].sum()):,} of "
+        f"{example.kind}: {data.images.title(image)}. {int(coverage.objects[objects].sum()):,} of "
         f"{counted(int(objects.sum()), 'object')} covered; {len(boxes['missed']):,} missed, "
         f"{counted(len(boxes['false']), 'false detection')}."
     )

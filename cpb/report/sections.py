@@ -8,6 +8,7 @@ from cpb.display.blocks import Block, share
 from cpb.display.confidence import confidence_blocks
 from cpb.display.margins import margins_blocks
 from cpb.display.notes import left_out_note
+from cpb.display.verdict import verdict_notes
 from cpb.evaluation.comparison import Trial
 from cpb.evaluation.figures import CurvePoint, Residuals
 from cpb.evaluation.result import Evaluation
@@ -36,10 +37,8 @@ def findings(runs: Runs) -> list[tuple[str, str]]:
     found = []
     for run in runs.runs:
         prefix = f"{run.title}: " if len(runs.runs) > 1 else ""
-        verdict, *notes = tables.verdict_notes(run.evaluation)
-        found.append(
-            ("good" if run.evaluation.verdict == "consistent" else "bad", prefix + verdict)
-        )
+        verdict, *notes = verdict_notes(run.evaluation)
+        found.append((_tone(run.evaluation), prefix + verdict))
         found += [("bad", prefix + note) for note in notes]
     if weakest := runs.runs[0].evaluation.weakest_slice():
         field, one = weakest
@@ -55,6 +54,15 @@ def findings(runs: Runs) -> list[tuple[str, str]]:
             )
         found.append(("bad" if cover.below_target else "plain", text))
     return found
+
+
+def _tone(result: Evaluation) -> str:
+    """Green must not suggest that the objects are covered where many are missed."""
+    if result.verdict != "consistent":
+        return "bad"
+    assert result.evidence is not None
+    covered = result.coverage["objects"].observed or 0
+    return "good" if covered >= result.evidence.confirms_from else "plain"
 
 
 def sections(evidence: Evidence, gallery: list[Drawing]) -> list[Section]:

@@ -8,12 +8,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from msgspec import Raw
 
-from cpb.arrays import marked, sifted, tallied
-from cpb.boxes import Floats, areas, is_empty
-from cpb.classes import UNLISTED
+from cpb.arrays import marked, tallied
+from cpb.boxes import Floats, areas
 from cpb.errors import DataError
 from cpb.formats.chunks import Records
+from cpb.formats.decoding import decode_value
 from cpb.formats.document import list_layout, open_document
 from cpb.formats.layout import Layout
 from cpb.formats.listing import Record, Request
@@ -61,60 +62,42 @@ class Enlarger(Unlabelled):
 
         for output, counts in records.map(work, join):
             tally.update(counts)
-            self._refuse_normalised(tally, records.label)
             yield output
-
-    def _refuse_normalised(self, tally: Counter[str], file: str) -> None:
-        in_pixels = self.margins.summary.profile.distributions["height"].median > 2
-        if in_pixels and tally["within_first_pixel"] == tally["enlarged"] >= 3:
-            raise DataError(
-                f"{file} seems to have normalised coordinates, and the margins were calibrated on "
-                "pixels. To read it that way: --normalised"
-            )
 
     def _conformalized(
         self, chunk: bytes, layout: Layout, file: str
     ) -> tuple[list[Any], Counter[str]]:
         margins, settings = self.margins, self.settings
-        convention, floor = layout.convention(settings), settings.threshold
-        listing = layout.named(
-            layout.read(
-                chunk, Request(-np.inf if settings.keep_rest else floor, needs_images=False)
-            )
-        )
-        found, sizes = self.detections(listing, convention, layout.is_bdd, file, settings.clip)
-        reached, dropped = sifted(
-            below_threshold=found.scores < floor,
-            of_unselected_classes=~margins.reaches(found.label),
-            empty=is_empty(found.corners),
-        )
-        chosen, chosen_sizes = found[reached], None if sizes is None else sizes[reached]
-        outer, inner = margins.rule.enlarge(chosen, chosen_sizes if settings.clip else None)
-        unsure = (chosen.label == UNLISTED) | margins.rule.lacks_own_guarantee(chosen)
-        counts = tallied(dropped) + Counter(
-            enlarged=len(chosen),
-            without_own_guarantee=int(unsure.sum()),
-            below_threshold=listing.total - len(found),
-            within_first_pixel=int((np.abs(chosen.corners) <= 1.5).all(axis=1).sum()),
-            scores_above_one=int((chosen.scores > 1).sum()),
+        convention = layout.convention(settings)
+        floor = -np.inf if settings.keep_rest else settings.threshold
+        listing = layout.named(layout.read(chunk, Request(floor, needs_images=False)))
+        label = margins.labels_of(listing.class_keys, settings, file, self.classes, layout.is_bdd)
+        found, sizes = self.detections(listing, label, convention, file)
+        result = margins.enlarge(found, sizes, file, "To read it that way: --normalised")
+        reached, (outer, inner) = result.kept, result.boxes
+        counts = tallied(result.dropped) + listing.detections_left_out
+        counts += Counter(
+            enlarged=len(outer),
+            without_own_guarantee=int(result.without_own_guarantee.sum()),
+            rescaled=int(result.rescaled.sum()),
         )
 
         def in_file(corners: Floats) -> list[Any]:
-            return layout.box_values(convention.from_corners(corners, chosen_sizes))
+            return layout.box_values(convention.from_corners(corners, sizes[reached]))
 
         was_shipped = b'_original"' in chunk
         # With --keep-rest the other records are opened only if something in them may change.
         opened = reached | (settings.keep_rest and (was_shipped or margins.calibrator is not None))
 
         def change(records: list[Record]) -> None:
-            key = layout.box_key
-            if was_shipped:
-                _restore(records, key, areas(found.corners[opened]))
+            key, own_areas = layout.box_key, areas(found.corners[opened])
+            if was_shipped or b'_inner"' in chunk:
+                _refuse_foreign_fields(compress(records, reached[opened].tobytes()), key, file)
+                _restore(records, key, own_areas)
             enlarged = list(compress(records, reached[opened].tobytes()))
             _replace(enlarged, key, in_file(outer))
-            for record, area in zip(enlarged, areas(outer).round(10).tolist()):
-                if "area" in record:
-                    record["area"] = area
+            if b'"area"' in chunk:
+                _replace_areas(enlarged, own_areas[reached[opened]], areas(outer))
             if inner is not None:
                 for record, box, empty in zip(enlarged, in_file(inner), np.isnan(inner[:, 0])):
                     record[f"{key}_inner"] = None if empty else box
@@ -133,15 +116,43 @@ def _replace(records: list[Record], key: str, values: list[Any]) -> None:
         record[original], record[key] = record[key], value
 
 
+def _replace_areas(records: list[Record], own_areas: Floats, new_areas: Floats) -> None:
+    """An area that is not the box's own, such as a mask's, could not be worked out again."""
+    for record, own, new in zip(
+        records, own_areas.round(10).tolist(), new_areas.round(10).tolist()
+    ):
+        if "area" in record:
+            if decode_value(record["area"]) != own:
+                record["area_original"] = record["area"]
+            record["area"] = new
+
+
+def _refuse_foreign_fields(records: Iterable[Record], box_key: str, file: str) -> None:
+    """cpb writes these fields only beside the detector's own box, and would overwrite them."""
+    for record in records:
+        for key in ("score_original", "area_original", f"{box_key}_inner"):
+            if _has(record, key) and not _has(record, f"{box_key}_original"):
+                raise DataError(
+                    f"{file} has a detection with {key} and no {box_key}_original, so cpb cannot "
+                    "tell whether that field is its own. Rename the field, or give the detector's "
+                    "own file."
+                )
+
+
 def _restore(records: list[Record], box_key: str, own_areas: Floats) -> None:
     """Undo an earlier `apply`, so that nothing is enlarged twice."""
     for record, area in zip(records, own_areas.round(10).tolist()):
-        record.pop(f"{box_key}_inner", None)
-        for key in (box_key, "score"):
-            if bytes(original := record.pop(f"{key}_original", b"null")) != b"null":
-                record[key] = original
-                if key == box_key and "area" in record:
-                    record["area"] = area
+        if _has(record, f"{box_key}_original"):
+            record[box_key] = record.pop(f"{box_key}_original")
+            record.pop(f"{box_key}_inner", None)
+            if "area" in record:
+                record["area"] = record.pop("area_original", Raw(repr(area)))
+        if _has(record, "score_original"):
+            record["score"] = record.pop("score_original")
+
+
+def _has(record: Record, key: str) -> bool:
+    return bytes(record.get(key, b"null")) != b"null"
 
 
 def _whole_lines(blocks: Iterable[bytes]) -> Iterator[bytes]:

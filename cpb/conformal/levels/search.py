@@ -11,12 +11,17 @@ from typing import NamedTuple
 import numpy as np
 
 from cpb.boxes import OUTWARD, Floats, Sides, extents, residuals
-from cpb.conformal.calibration import risks
-from cpb.conformal.image_scores import ImagesWithObjects, needed_at_best, needed_per_object
+from cpb.conformal.levels.losses import (
+    ImagesWithObjects,
+    RankImages,
+    needed_at_best,
+    needed_per_object,
+)
+from cpb.conformal.methods import METHODS, AnyShape
+from cpb.conformal.methods.paper import Multiplicative
+from cpb.conformal.methods.powers import Powers
 from cpb.conformal.price import flagged_shares
-from cpb.conformal.quantile import Ranking, Sample
-from cpb.conformal.rule import AnyShape
-from cpb.conformal.shapes import Powers, are_whole_pixels, fixed_shape
+from cpb.conformal.quantile import Ranking, Risk, Sample
 from cpb.curve import Curve
 from cpb.dataset import Dataset
 from cpb.matching.matches import match
@@ -31,7 +36,7 @@ _SHAPE_OPTIONS = {
 }
 _ALONG_POWER = -0.2
 _LEAST_GAIN = 1.02  # a smaller gain over the usual shape is most likely noise
-_FLOOD = 0.05  # twice the boxes must save 3.5% of the area
+_EXTRA_BOXES_POWER = 0.05  # twice the boxes must save 3.5% of the area
 _ROOM = 3  # standard errors between the loss that no margin removes and the allowed one
 _LEAST_PAIRS_FOR_BIAS = 100
 _LINES = 32
@@ -51,50 +56,55 @@ def lowest_threshold(data: Dataset, settings: Settings) -> float:
     return float(math.floor(data.detections.scores.min(initial=0)))
 
 
-def cheapest(
-    data: Dataset, lowest: float, units: Units, final: Sample, settings: Settings
-) -> tuple[float, AnyShape]:
-    """`data` is the fitting images. Of the `final` sample, only the counts are known here."""
-    search = _Search(data, units, final, settings)
-    cost, thresholds = cache(search.cost), search.thresholds(lowest)
-
-    def among(some: list[float], choice: _Choice) -> _Choice:
-        return min((choice._replace(threshold=threshold) for threshold in some), key=cost)
-
-    def near(choice: _Choice) -> _Choice:
-        at = thresholds.index(choice.threshold)
-        return among(thresholds[max(at - 2, 0) : at + 3], choice)
-
-    best = near(among(thresholds[::3], _Choice(lowest)))
-    if settings.method == "adaptive":
-        for name, values in _SHAPE_OPTIONS.items():
-            rival = min((best._replace(**{name: value}) for value in values), key=cost)
-            best = rival if _LEAST_GAIN * cost(rival) < cost(best) else best
-        best = near(best)
-    return best.threshold, search.shape(best)
+def fixed_shape(settings: Settings) -> AnyShape:
+    """The method's shape; for one that fits, what it uses without the data for a search."""
+    method = METHODS[settings.method]
+    assert isinstance(method.shape, AnyShape)
+    return Multiplicative() if method.fit else method.shape
 
 
-class _Search:
-    def __init__(self, data: Dataset, units: Units, final: Sample, settings: Settings) -> None:
+class Search:
+    def __init__(
+        self, data: Dataset, units: Units, final: Sample, rank: RankImages, settings: Settings
+    ) -> None:
+        """`data` is the fitting images. Of the `final` sample, only the counts are known here."""
         self._data, self._settings, self._above = data, settings, cache(data.above)
-        self._images = ImagesWithObjects(data, units)
-        ranks = Ranking(np.arange(float(final.n)), final)
-        self._allowed = (
-            1 - (ranks.threshold(*risks(settings.alpha, settings.delta, 1)) + 1) / final.n
-        )
-        self._luck = 1 / self._images.sample.effective_units + 1 / final.effective_units
+        self._images, self._rank = ImagesWithObjects(data, units), rank
+        self._learns_shape = METHODS[settings.method].fit is not None
+        ranks = Ranking(np.arange(float(final.units)), Sample(np.arange(final.units)))
+        self._allowed_loss = 1 - (ranks.threshold(Risk.of(settings)) + 1) / final.units
+        self._relative_variance = 1 / self._images.sample.units + 1 / final.units
 
-    def thresholds(self, lowest: float) -> list[float]:
+    def cheapest(self, lowest: float) -> tuple[float, AnyShape]:
+        """A threshold from `lowest` up, and a shape."""
+        cost, thresholds = cache(self._cost), self._thresholds(lowest)
+
+        def best_among(some: list[float], choice: _Choice) -> _Choice:
+            return min((choice._replace(threshold=threshold) for threshold in some), key=cost)
+
+        def best_near(choice: _Choice) -> _Choice:
+            at = thresholds.index(choice.threshold)
+            return best_among(thresholds[max(at - 2, 0) : at + 3], choice)
+
+        best = best_near(best_among(thresholds[::3], _Choice(lowest)))
+        if self._learns_shape:
+            for name, values in _SHAPE_OPTIONS.items():
+                rival = min((best._replace(**{name: value}) for value in values), key=cost)
+                best = rival if _LEAST_GAIN * cost(rival) < cost(best) else best
+            best = best_near(best)
+        return best.threshold, self._shape(best)
+
+    def _thresholds(self, lowest: float) -> list[float]:
         if self._settings.score_threshold is not None:
             return [lowest]
         scores = np.sort(self._data.detections.scores)[::-1]
         kept = (_BOXES_PER_OBJECT * len(self._data.objects)).astype(int)
         return sorted({lowest, *map(_short, scores[kept[kept < len(scores)]].tolist())})
 
-    def shape(self, choice: _Choice) -> AnyShape:
+    def _shape(self, choice: _Choice) -> AnyShape:
         scores = self._above(choice.threshold).detections.scores
-        if self._settings.method != "adaptive" or not len(scores):
-            return fixed_shape(self._settings.method)
+        if not self._learns_shape or not len(scores):
+            return fixed_shape(self._settings)
         knots = np.unique(np.quantile(scores, np.linspace(0, 1, 9), method="lower"))
         weights = np.exp(choice.score_slope * np.linspace(-1, 0, len(knots))).round(4)
         return Powers(
@@ -103,28 +113,27 @@ class _Search:
             _ALONG_POWER,
             (1, choice.height_weight, 1, choice.height_weight),
             Curve(knots.tolist(), weights.tolist()),
-            whole_pixels=are_whole_pixels(self._data.objects.corners),
         )
 
-    def cost(self, choice: _Choice) -> float:
+    def _cost(self, choice: _Choice) -> float:
         """The area flagged, over the margins that the final sample is likely to give."""
-        data, images, settings = self._above(choice.threshold), self._images, self._settings
-        hopeless = images.hopeless_share(needed_at_best(data), settings)
-        if hopeless + _ROOM * self._error(max(hopeless, 1 / images.sample.n)) > self._allowed:
+        data, images, allowed = self._above(choice.threshold), self._images, self._allowed_loss
+        uncoverable = self._rank(images, needed_at_best(data)).uncoverable_share
+        if uncoverable + _ROOM * self._error(max(uncoverable, 1 / images.sample.n)) > allowed:
             return math.inf
-        shape, found = self.shape(choice), data.detections
-        ranking = images.ranking(needed_per_object(data, shape, exact=False), settings)
+        shape, found = self._shape(choice), data.detections
+        ranking = self._rank(images, needed_per_object(data, shape, exact=False))
         shift, scale = shape.shift_and_scale(found)
         area = 0.0
-        for luck in (-1, 0, 1):
-            loss = max(self._allowed + luck * self._error(self._allowed), hopeless + 1e-9)
-            t = ranking.at_loss(loss * images.sample.n)
+        for errors in (-1, 0, 1):
+            t = ranking.at_mean_loss(max(allowed + errors * self._error(allowed), uncoverable))
             boxes = found.corners + (shift + t * scale) * OUTWARD
             area += flagged_shares(boxes, found.image, self._sizes, data.images.ranks, _LINES).sum()
-        return float(area * max(len(found) / len(data.objects), 1) ** _FLOOD)
+        return float(area * max(len(found) / len(data.objects), 1) ** _EXTRA_BOXES_POWER)
 
     def _error(self, share: float) -> float:
-        return math.sqrt(share * (1 - share) * self._luck)
+        """The standard error of a share's difference between the fitting and the final images."""
+        return math.sqrt(share * (1 - share) * self._relative_variance)
 
     @cached_property
     def _sizes(self) -> Floats:

@@ -1,0 +1,105 @@
+"""Noticing, without any truth, that new detections are not written as the calibration's were."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from cpb.boxes import Boxes, Floats, Ints, fit_in, heights
+from cpb.classes import UNLISTED, ClassTable
+from cpb.conformal.summary import Summary
+from cpb.errors import DataError
+from cpb.formats.listing import ClassKey
+from cpb.settings import Settings
+from cpb.text import folded, listed
+
+_FIRST_PIXEL = 1.5  # normalised coordinates stay under this
+_LEAST_BOXES_FOR_A_PATTERN = 3
+_MISSPELLING = 0.8  # difflib's ratio of likeness between two names
+
+
+def check_boxes(found: Boxes, summary: Summary, source: str, remedy: str) -> None:
+    """`found` are at or above the threshold. `remedy` says how to give normalised boxes."""
+    if not len(found):
+        return
+    corners, typical_height = found.corners, summary.profile.distributions["height"].median
+    if typical_height > 2 and np.abs(corners).max() <= _FIRST_PIXEL and corners.any():
+        raise DataError(
+            f"{source} seems to have normalised coordinates, and the margins were calibrated on "
+            f"pixels. {remedy}"
+        )
+    if typical_height <= 1 and np.median(heights(corners)) > 2:
+        raise DataError(
+            f"{source} seems to have pixel coordinates, and the margins were calibrated on "
+            "normalised ones. Divide by the image's size, or calibrate on pixels."
+        )
+    inverted = int(np.count_nonzero((corners[:, 2:] < corners[:, :2]).any(axis=1)))
+    if inverted >= _LEAST_BOXES_FOR_A_PATTERN and 2 * inverted > len(found):
+        raise DataError(
+            f"Most boxes of {source} end before they start, so their four numbers must mean "
+            "something else. Arrays take x_min, y_min, x_max, y_max; for a file, see --box-format."
+        )
+    if summary.highest_score <= 1 and 2 * np.count_nonzero(found.scores > 1.001) > len(found):
+        raise DataError(
+            f"{source} has scores up to {found.scores.max():g}, and the calibration's were at most "
+            "1, so its threshold does not fit them. Convert percentages or logits to the "
+            "calibration's scale, or calibrate on scores like these."
+        )
+
+
+def check_classes(
+    keys: Sequence[ClassKey],
+    labels: Ints,
+    table: ClassTable,
+    settings: Settings,
+    summary: Summary,
+    source: str,
+) -> None:
+    """Refuse a class that calibration does not know, where that points to a mistake."""
+    unknown = [key for key, label in zip(keys, labels.tolist()) if label == UNLISTED]
+    had_others = bool(summary.left_out.get("of_unlisted_classes"))
+    for key, name in zip(unknown, table.names_of(unknown, settings)):
+        if name is None and _is_before_first_id(key, table, settings):
+            raise DataError(
+                f"{source} has the class id {table.id_of(key)}, and the calibration's ids start "
+                "higher, so its other ids may mean other classes too. If it counts from 0, as YOLO "
+                "does, give --class-offset 1, or name its ids with --dt-classes (coco80, or "
+                "a,b,c). If the ids are right, give --class-offset 0."
+            )
+        # Only --classes drops an unknown class. A detector that had more classes than the truth
+        # at calibration may well show yet others.
+        if settings.classes and (not had_others or _is_misspelt(name, table)):
+            shown = f"class id {table.id_of(key)}" if name is None else f"class {name!r}"
+            raise DataError(
+                f"{source} has the {shown}, which calibration does not know, so its boxes would be "
+                f"dropped. The margins are for: {listed(table.names)}. Correct the name, name the "
+                "ids with --dt-classes, or leave such detections out."
+            )
+
+
+def sizes_for_clipping(
+    corners: Floats, sizes: Floats, calibrated_with: tuple[float, float] | None, source: str
+) -> Floats:
+    """`sizes`, with calibration's --image-size for the unknown ones if their boxes fit in it."""
+    unknown = np.isnan(sizes.sum(axis=1))
+    if not unknown.any():
+        return sizes
+    if calibrated_with is None or not fit_in(corners[unknown], calibrated_with):
+        raise DataError(
+            f"These margins clip boxes, which needs the size of each image, and {source} lacks "
+            "some. Give --image-size WIDTHxHEIGHT (image_size=(width, height) in Python), or a "
+            "COCO file that lists the images with --dt-index FILE."
+        )
+    return np.where(unknown[:, None], calibrated_with, sizes)
+
+
+def _is_before_first_id(key: ClassKey, table: ClassTable, settings: Settings) -> bool:
+    id, known = table.id_of(key), [int(id) for id in table.ids if id.isdecimal()]
+    is_settled = settings.class_offset is not None or bool(settings.dt_classes)
+    return not is_settled and isinstance(id, int) and 0 <= id < min(known, default=0)
+
+
+def _is_misspelt(name: str | None, table: ClassTable) -> bool:
+    from difflib import get_close_matches
+
+    selected = [folded(known) for known, label in table.labels.items() if label >= 0]
+    return name is not None and bool(get_close_matches(folded(name), selected, 1, _MISSPELLING))

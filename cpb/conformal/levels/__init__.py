@@ -1,0 +1,12 @@
+"""The levels by name."""
+
+from cpb.conformal.levels.images import ImageLevel, RecallLevel
+from cpb.conformal.levels.level import Level
+from cpb.conformal.levels.pairs import BoxLevel, CoordinateLevel
+
+LEVELS: dict[str, Level] = {
+    "coordinate": CoordinateLevel(),
+    "box": BoxLevel(),
+    "image": ImageLevel(),
+    "recall": RecallLevel(),
+}

@@ -1,0 +1,234 @@
+"""Levels `image` and `recall`: one margin from whole images, missed objects included."""
+
+import math
+from abc import abstractmethod
+from functools import partial
+
+import numpy as np
+from msgspec.structs import replace
+
+from cpb.boxes import Floats, Mask
+from cpb.conformal.coverage import Coverage, objects_required
+from cpb.conformal.levels import search
+from cpb.conformal.levels.level import Calibration, Level, Wording
+from cpb.conformal.levels.losses import ImagesWithObjects, needed_at_best, needed_per_object
+from cpb.conformal.levels.refusal import Works, refusal, supported_options, too_few_units
+from cpb.conformal.methods import METHODS
+from cpb.conformal.pictures import PictureSizes
+from cpb.conformal.price import Price, price
+from cpb.conformal.quantile import Ranking, Risk, Sample, least_that_works
+from cpb.conformal.rule import Group, Quantiles, Rule
+from cpb.dataset import Dataset
+from cpb.errors import UnsupportedError
+from cpb.matching.labelled import Labelled
+from cpb.settings import Settings
+from cpb.text import percent
+from cpb.units import Units
+
+_FIT_SHARE = 1 / 3
+# The search gains nothing from more than all three of these.
+_AMPLE_OBJECTS, _AMPLE_IMAGES, _AMPLE_UNITS = 5000, 400, 30
+_LEAST_FIT_IMAGES = 40
+_LUCK = 0.05  # the chance of a calibration for a detector that no margin is enough for
+
+
+class WholeImageLevel(Level):
+    item = "image"
+
+    @abstractmethod
+    def rank(self, settings: Settings, images: ImagesWithObjects, needed: Floats) -> Ranking:
+        """The images' losses, given the t that covers each object."""
+
+    @abstractmethod
+    def describe_uncoverable(self, share: str) -> str:
+        """What it means that this much loss is left at any margin."""
+
+    def other_options(self, units: Units, settings: Settings, works: Works) -> list[str]:
+        """Remedies for a refusal that only this level has."""
+        return []
+
+    def calibrate(self, labelled: Labelled, units: Units, settings: Settings) -> Calibration:
+        data = labelled.data
+        whole, works = ImagesWithObjects(data, units), partial(self._works, data)
+        if whole.sample.units < (needed := _units_needed(Risk.of(settings))):
+            noun = f"{self.unit_noun(units)} with an object"
+            raise too_few_units(whole.sample.units, needed, noun, units, settings, works)
+        threshold, shape = search.lowest_threshold(data, settings), search.fixed_shape(settings)
+        held_out, images = data, whole
+        if (fitting := _fitting_images(data, whole, units, settings)) is not None:
+            held_out = data.on_images(~fitting)
+            images = ImagesWithObjects(held_out, units)
+            chooser = search.Search(
+                data.on_images(fitting),
+                units,
+                images.sample,
+                partial(self.rank, settings),
+                settings,
+            )
+            threshold, shape = chooser.cheapest(threshold)
+        ranking = self.rank(settings, images, needed_per_object(held_out.above(threshold), shape))
+
+        def at_alpha(alpha: float) -> list[Quantiles] | None:
+            t = _threshold_beyond_luck(ranking, Risk.of(replace(settings, alpha=alpha)))
+            return [Quantiles((t, t, t, t))] if math.isfinite(t) else None
+
+        quantiles, sample = at_alpha(settings.alpha), images.sample
+        if quantiles is None:
+            raise self._too_many_misses(ranking, threshold, data, units, settings)
+        rule = Rule(
+            shape,
+            [Group("all", [], quantiles[0], sample.n, sample.effective_units)],
+            picture_sizes=PictureSizes.of(data.images.sizes[whole.images]),
+            clip=settings.clip,
+        )
+        fitted_on = whole.sample.n - sample.n
+        return Calibration(rule, sample, sample.n, fitted_on, threshold, at_alpha)
+
+    def image_nonconformity(self, coverage: Coverage) -> Floats:
+        data, rule = coverage.labelled.data, coverage.rule
+        assert rule is not None
+        images = ImagesWithObjects(data, Units.of_images(data.images))
+        scores = _enough_covered_at(images, needed_per_object(data, rule.shape), coverage.beta)
+        return scores - rule.groups[0].t.outer[0]
+
+    def price(self, coverage: Coverage, threshold: float) -> Price:
+        data, pictures = coverage.labelled.data, coverage.labelled.pictures
+        return price(coverage.boxes.outer, data.detections.image, data.images, pictures, threshold)
+
+    def _works(self, data: Dataset, units: Units, asked: Settings) -> bool:
+        """Whether calibrating with every detection of `data` would succeed."""
+        images, needed = ImagesWithObjects(data, units), needed_at_best(data)
+        if not images.sample.n:
+            return False
+        rankings = [self.rank(asked, images, needed)]
+        if (fitting := _fitting_images(data, images, units, asked)) is not None:
+            rest = ImagesWithObjects(data.on_images(~fitting), units)
+            rankings.append(self.rank(asked, rest, needed[~fitting[data.objects.image]]))
+        return all(math.isfinite(_threshold_beyond_luck(one, Risk.of(asked))) for one in rankings)
+
+    def _too_many_misses(
+        self, ranking: Ranking, threshold: float, data: Dataset, units: Units, settings: Settings
+    ) -> UnsupportedError:
+        share, works = ranking.uncoverable_share, partial(self._works, data)
+        cause = (
+            f"No margin is enough at alpha {settings.alpha:g}: at a score threshold of "
+            f"{threshold:g}, {self.describe_uncoverable(f'{share:.1%}')}."
+        )
+        if share < settings.alpha:
+            cause += (
+                f" From {ranking.sample.units:,} {self.unit_noun(units)}s, that is too near alpha "
+                "to rule out luck, and more of them may do."
+            )
+        options, lowest = [], search.lowest_threshold(data, settings)
+        if data.left_out["below_threshold"]:
+            cause += " Try a lower --score-threshold, or leave it out to have it chosen."
+        elif works(units, replace(settings, score_threshold=lowest, method="multiplicative")):
+            options.append(f"--score-threshold {lowest:g} --method multiplicative: every detection")
+        else:
+            cause += " Export detections with lower scores: no threshold of this file is enough."
+        options += self.other_options(units, settings, works)
+        return refusal(cause, options + supported_options(units, settings, works))
+
+
+class ImageLevel(WholeImageLevel):
+    def rank(self, settings: Settings, images: ImagesWithObjects, needed: Floats) -> Ranking:
+        return Ranking(_enough_covered_at(images, needed, settings.beta), images.sample)
+
+    def promised(self, settings: Settings) -> tuple[str, ...]:
+        return ("image",)
+
+    def wording(self, settings: Settings, share: str, unit: str | None) -> Wording:
+        most = f"at least {percent(1 - settings.beta)}" if settings.beta else "all"
+        images = f"a new {unit}'s images" if unit else "the images"
+        return Wording(
+            f"in at least {share} of {images} with objects, {most} of the objects, missed ones "
+            f"included, lie {inside_the_union(settings)}",
+            "no single object or image is sure to be covered",
+        )
+
+    def describe_uncoverable(self, share: str) -> str:
+        return f"{share} of the images have too many objects with no detection of their class"
+
+    def other_options(self, units: Units, settings: Settings, works: Works) -> list[str]:
+        beta = least_that_works(
+            lambda beta: beta > settings.beta and works(units, replace(settings, beta=beta))
+        )
+        return [f"--beta {beta:g}: more of an image's objects may stay uncovered"] if beta else []
+
+
+class RecallLevel(WholeImageLevel):
+    def rank(self, settings: Settings, images: ImagesWithObjects, needed: Floats) -> Ranking:
+        return Ranking(needed, images.sample, images.of_object)
+
+    def promised(self, settings: Settings) -> tuple[str, ...]:
+        return ("recall",)
+
+    def wording(self, settings: Settings, share: str, unit: str | None) -> Wording:
+        image = f"an image of a new {unit}" if unit else "a new image"
+        return Wording(
+            f"at least {share} of the objects in {image}, missed ones included, lie "
+            f"{inside_the_union(settings)}",
+            "a single image may fall far short",
+        )
+
+    def describe_uncoverable(self, share: str) -> str:
+        return f"on average {share} of an image's objects have no detection of their class in it"
+
+
+def inside_the_union(settings: Settings) -> str:
+    return (
+        "inside the union of the conformal boxes of their class "
+        f"(raw score {settings.threshold:g} or more)"
+    )
+
+
+def _enough_covered_at(images: ImagesWithObjects, needed: Floats, beta: float) -> Floats:
+    """The smallest t at which a share 1 - beta of each image's objects is covered."""
+    order = np.argsort(needed)
+    order = order[np.argsort(images.of_object[order], kind="stable")]
+    starts = np.cumsum(images.counts) - images.counts
+    scores: Floats = needed[order[starts + objects_required(images.counts, beta) - 1]]
+    return scores
+
+
+def _units_needed(risk: Risk) -> int:
+    """Enough to rule out luck if no object at all is uncoverable."""
+    return max(risk.units_needed, Risk(risk.alpha, _LUCK).units_needed)
+
+
+def _threshold_beyond_luck(ranking: Ranking, risk: Risk) -> float:
+    """The quantile, if the loss that no margin removes is clearly under alpha; else infinity.
+
+    The theorem's average counts a refusal as a calibration that covers. So near the limit, those
+    that get through are the ones that happened to see few uncoverable objects, and they fall short.
+    They are refused unless an upper bound on that loss is under alpha. Just past that point they
+    are still lucky ones, so the rest of the loss is held to twice the bound's distance from alpha.
+    """
+    share, units, alpha = ranking.uncoverable_share, ranking.sample.units, float(risk.alpha)
+    if share + 4 * math.sqrt(alpha / units) < alpha:  # far from the limit; spares the import
+        return ranking.threshold(risk)
+    from scipy.special import betaincinv
+
+    if share >= alpha:
+        return math.inf
+    room = alpha - float(betaincinv(share * units + 1, (1 - share) * units, 1 - _LUCK))
+    if room < 0:
+        return math.inf
+    return max(ranking.threshold(risk), ranking.at_mean_loss(share + 2 * room))
+
+
+def _fitting_images(
+    data: Dataset, whole: ImagesWithObjects, units: Units, settings: Settings
+) -> Mask | None:
+    """The images that choose the threshold and the shape, or None. This looks at counts only."""
+    if settings.score_threshold is not None and METHODS[settings.method].fit is None:
+        return None
+    ample = (_AMPLE_OBJECTS / len(whole.of_object), _AMPLE_IMAGES / whole.sample.n)
+    share = min(_FIT_SHARE, max(*ample, _AMPLE_UNITS / whole.sample.units))
+    # Images without objects are drawn too: the boxes on them are part of the cost.
+    among = np.concatenate([whole.images, data.detections.image])
+    fitting = units.draw(among, share, np.random.default_rng(settings.seed))
+    rest = Sample(units.of_image[whole.images[~fitting[whole.images]]])
+    # The rest must have room for the images that no margin can cover.
+    roomy = rest.units >= _units_needed(Risk.of(replace(settings, alpha=settings.alpha / 2)))
+    return fitting if roomy and whole.sample.n - rest.n >= _LEAST_FIT_IMAGES else None

@@ -1,0 +1,223 @@
+"""Levels `coordinate` and `box`, whose promise is about the objects that were detected."""
+
+import math
+from abc import abstractmethod
+
+import numpy as np
+from msgspec.structs import replace
+
+from cpb.arrays import marked, rows_by_value
+from cpb.boxes import SIDES, Boxes, Floats, Ints, Mask, largest_side
+from cpb.conformal.coverage import Coverage
+from cpb.conformal.estimates import Estimate
+from cpb.conformal.levels.level import Calibration, Level, Wording
+from cpb.conformal.levels.refusal import too_few_units
+from cpb.conformal.methods import METHODS, AnyShape
+from cpb.conformal.methods.fitting import MOST_PAIRS
+from cpb.conformal.methods.shape import Pairs
+from cpb.conformal.pictures import Border, PictureSizes, choose_border
+from cpb.conformal.quantile import Ranking, Risk, Sample
+from cpb.conformal.rule import Group, Quantiles, Rule, band_names, members_of
+from cpb.errors import UnsupportedError
+from cpb.matching.labelled import Labelled
+from cpb.settings import Settings
+from cpb.units import Units
+
+# The share of units that fit a shape rises from 0 to its most between these numbers of units.
+_MOST_FIT_SHARE, _FIT_FROM_UNITS, _FULL_FIT_UNITS = 0.3, 50, 500
+_LEAST_FIT_VIDEOS = 10  # a shape that is fitted on fewer does worse on new ones
+_MISSED_ARE_NOT_COVERED = "objects that the detector missed are not covered"
+
+
+class PairLevel(Level):
+    item = "pair"
+
+    @abstractmethod
+    def takes_largest_side(self, settings: Settings) -> bool:
+        """Whether a pair has one score, that of its worst side, and not one for each side."""
+
+    @abstractmethod
+    def risk(self, settings: Settings) -> Risk:
+        """The risk of each quantile."""
+
+    def calibrate(self, labelled: Labelled, units: Units, settings: Settings) -> Calibration:
+        matches, data = labelled.matches, labelled.matches.data
+        found, true = matches.found, matches.true.corners
+        self._require_enough_pairs(found, units, settings)
+        method = METHODS[settings.method]
+        shape, fitted_on = method.shape, 0
+        if method.fit and (fitting := self._fitting_pairs(found, units, settings)) is not None:
+            image = found.image[fitting]
+            sizes, source = data.images.sizes[image], units.independent.of_image[image]
+            shape = method.fit(Pairs(found[fitting], true[fitting], sizes, source), settings)
+            found, true, fitted_on = found[~fitting], true[~fitting], len(image)
+        assert isinstance(shape, AnyShape)
+
+        unit = units.of_boxes(found.image)
+        parts = [([], np.arange(len(found))), *self._groups(found, unit, settings)]
+        samples = [Sample(unit[rows], units.are_small) for _, rows in parts]
+        border = self._border(true, data.images.sizes[found.image], samples, settings)
+        columns = self._score_columns(shape.nonconformity(found, true), border, settings)
+        rankings = [
+            [Ranking(column[rows], sample) for column in columns]
+            for (_, rows), sample in zip(parts, samples)
+        ]
+
+        def at_alpha(alpha: float) -> list[Quantiles] | None:
+            risk = self.risk(replace(settings, alpha=alpha))
+            values = [[ranking.threshold(risk) for ranking in some] for some in rankings]
+            if math.isinf(max(map(max, values))):
+                return None
+            return [_quantiles(some, settings) for some in values]
+
+        quantiles = at_alpha(settings.alpha)
+        assert quantiles is not None
+        names = data.classes.names if settings.by == "class" else band_names(settings.size_bands)
+        groups = [
+            Group(", ".join(names[m] for m in members) or "all", members, t, s.n, s.effective_units)
+            for (members, _), t, s in zip(parts, quantiles, samples)
+        ]
+        rule = Rule(
+            shape,
+            groups,
+            settings.by,
+            settings.size_bands if settings.by == "size" else (),
+            border.overhang,
+            PictureSizes.of(data.images.sizes[marked(matches.found.image, len(data.images))]),
+            settings.clip,
+        )
+        source = units.independent.in_fixed_order()[data.objects.image]
+        detected = Estimate.of(~matches.missed, source)
+        images = Sample(found.image).units
+        return Calibration(
+            rule, samples[0], images, fitted_on, settings.threshold, at_alpha, detected
+        )
+
+    def image_nonconformity(self, coverage: Coverage) -> Floats:
+        """The mean over each image's pairs, or minus infinity if it has none."""
+        image, count = coverage.matches.found.image, len(coverage.labelled.data.images)
+        totals, pairs = (
+            np.bincount(image, weights, count)[coverage.images_with_objects]
+            for weights in (largest_side(coverage.side_nonconformity), None)
+        )
+        return np.where(pairs > 0, totals / np.maximum(pairs, 1), -np.inf)
+
+    def _require_enough_pairs(self, found: Boxes, units: Units, settings: Settings) -> None:
+        if not len(found):
+            raise UnsupportedError(
+                f"No detection pairs with an object at a score of {settings.threshold:g} or more "
+                f"and an IoU of {settings.iou:g}, so there is nothing to calibrate on. Check the "
+                "files with `cpb match`, or lower --score-threshold."
+            )
+
+        def works(other_units: Units, asked: Settings) -> bool:
+            return self._is_enough(other_units.of_boxes(found.image), asked)
+
+        if not works(units, settings):
+            count, needed = (
+                Sample(units.of_boxes(found.image)).units,
+                self.risk(settings).units_needed,
+            )
+            noun = f"{units.noun} with a detected object"
+            raise too_few_units(count, needed, noun, units, settings, works)
+
+    def _is_enough(self, unit: Ints, settings: Settings) -> bool:
+        return Sample(unit).supports(self.risk(settings))
+
+    def _groups(self, found: Boxes, unit: Ints, settings: Settings) -> list[tuple[list[int], Ints]]:
+        """The members and rows of each group of --by. Those too small to stand alone are pooled."""
+        if settings.by is None:
+            return []
+        member = members_of(found, settings.by, settings.size_bands)
+        groups: list[tuple[list[int], Ints]] = []
+        small = []
+        for one, rows in rows_by_value(member).items():
+            if self._is_enough(unit[rows], settings):
+                groups.append(([one], rows))
+            else:
+                small.append(one)
+        pool = np.flatnonzero(np.isin(member, small))
+        return [*groups, (small, pool)] if self._is_enough(unit[pool], settings) else groups
+
+    def _fitting_pairs(self, found: Boxes, units: Units, settings: Settings) -> Mask | None:
+        """The pairs that a shape is fitted on, or None. This looks at counts, never at errors."""
+        count = Sample(units.of_image[found.image]).units
+        share = min(
+            np.interp(count, [_FIT_FROM_UNITS, _FULL_FIT_UNITS], [0, _MOST_FIT_SHARE]),
+            MOST_PAIRS / len(found),
+            1 - 2 * self.risk(settings).units_needed / count,  # leave the quantile twice its need
+        )
+        if share <= 0 or Sample(units.independent.of_image[found.image]).units < _LEAST_FIT_VIDEOS:
+            return None
+        fitting = units.draw(found.image, share, np.random.default_rng(settings.seed))[found.image]
+        if not fitting.any():
+            return None
+        # Fitting is not worth it if it costs a third of the groups their own margins.
+        unit = units.of_boxes(found.image)
+        before = len(self._groups(found, unit, settings))
+        after = len(self._groups(found[~fitting], unit[~fitting], settings)) if before else 0
+        return fitting if not before or 3 * after > 2 * before else None
+
+    def _border(
+        self, true: Floats, sizes: Floats, samples: list[Sample], settings: Settings
+    ) -> Border:
+        # The argument in `choose_border` is about the average over calibration sets.
+        if METHODS[settings.method].fit is None or settings.clip or settings.delta:
+            return Border(None, None)
+        spare = min(sample.allowed_unit_loss(self.risk(settings).alpha) for sample in samples)
+        return choose_border(true, sizes, samples[0], float(spare))
+
+    def _score_columns(self, scores: Floats, border: Border, settings: Settings) -> list[Floats]:
+        """The scores that each get a quantile. An inner side's score is minus the outer side's."""
+        outer = scores if border.beyond is None else np.where(border.beyond, np.inf, scores)
+        if self.takes_largest_side(settings):
+            return [largest_side(np.maximum(outer, -scores) if settings.inner else outer)]
+        return [*outer.T, *(-scores.T if settings.inner else ())]
+
+
+class CoordinateLevel(PairLevel):
+    def takes_largest_side(self, settings: Settings) -> bool:
+        return False
+
+    def risk(self, settings: Settings) -> Risk:
+        return Risk.of(settings)
+
+    def promised(self, settings: Settings) -> tuple[str, ...]:
+        return SIDES
+
+    def wording(self, settings: Settings, share: str, unit: str | None) -> Wording:
+        return Wording(
+            f"that side of the conformal box holds for at least {share} of "
+            f"{_detected_objects(settings, unit)}",
+            f"whole boxes hold less often, and {_MISSED_ARE_NOT_COVERED}",
+            "any one side",
+        )
+
+
+class BoxLevel(PairLevel):
+    def takes_largest_side(self, settings: Settings) -> bool:
+        return METHODS[settings.method].fit is not None or settings.correction == "max"
+
+    def risk(self, settings: Settings) -> Risk:
+        sides = 8 if settings.inner else 4
+        return Risk.of(settings, 1 if self.takes_largest_side(settings) else sides)
+
+    def promised(self, settings: Settings) -> tuple[str, ...]:
+        return ("both",) if settings.inner else ("box",)
+
+    def wording(self, settings: Settings, share: str, unit: str | None) -> Wording:
+        promise = f"at least {share} of {_detected_objects(settings, unit)} lie wholly inside "
+        promise += "their conformal box"
+        if settings.inner:
+            promise += " and wholly contain its inner box"
+        return Wording(promise, _MISSED_ARE_NOT_COVERED)
+
+
+def _detected_objects(settings: Settings, unit: str | None) -> str:
+    objects = f"a new {unit}'s detected objects" if unit else "the detected objects"
+    return f"{objects} (raw score {settings.threshold:g} or more, IoU {settings.iou:g} or more)"
+
+
+def _quantiles(values: list[float], settings: Settings) -> Quantiles:
+    t = values * 8 if len(values) == 1 else values
+    return Quantiles((t[0], t[1], t[2], t[3]), (t[4], t[5], t[6], t[7]) if settings.inner else None)

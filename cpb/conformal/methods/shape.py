@@ -1,0 +1,48 @@
+"""What a method is. Side j of a box moves out by `shift_j + t * scale_j`, and a level chooses t."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+from msgspec import Struct
+
+from cpb.boxes import Boxes, Floats, Ints, residuals
+from cpb.parallel import in_blocks
+from cpb.settings import Settings
+
+
+class Shape(Struct, tag_field="kind", forbid_unknown_fields=True):
+    """How a box's margins are shared among its sides, and how they differ between boxes."""
+
+    t_unit: ClassVar[str] = "units of each box's own scale"
+
+    def shift_and_scale(self, found: Boxes) -> tuple[Floats, Floats]:
+        """Two (n, 4) arrays that depend on each detection's own box, score and class alone."""
+        raise NotImplementedError
+
+    def nonconformity(self, found: Boxes, true: Floats) -> Floats:
+        """For each side, the t at which it just reaches the truth."""
+
+        def block(rows: slice) -> Floats:
+            shift, scale = self.shift_and_scale(found[rows])
+            return (residuals(found.corners[rows], true[rows]) - shift) / scale
+
+        return np.concatenate(in_blocks(block, len(found)))
+
+
+class Pairs(NamedTuple):
+    """Detections with their true boxes."""
+
+    found: Boxes
+    true: Floats
+    picture_sizes: Floats  # NaN where unknown
+    source: Ints  # the independent picture, scene or video that each pair is from
+
+
+@dataclass(frozen=True)
+class Method:
+    shape: Shape  # the one that is used as long as nothing is fitted
+    # A method that can fit a shape is cpb's own. It also takes one quantile for the whole box, and
+    # stops margins at the picture's border. The others are the paper's, and stay exactly so.
+    fit: Callable[[Pairs, Settings], Shape] | None = None

@@ -1,0 +1,86 @@
+"""What a rule knows of pictures: where labels end, and which sizes it was calibrated on."""
+
+from typing import Annotated, NamedTuple
+
+import numpy as np
+from msgspec import Meta, Struct
+
+from cpb.boxes import SLACK, Floats, Mask, largest_side
+from cpb.conformal.quantile import Sample
+
+_Length = Annotated[float, Meta(gt=0)]
+
+# How far past the border labels may reach, in pixels: not at all, by rounding, or by a pixel.
+_OVERHANGS = (0.0, 0.01, 1.0)
+# Labels beyond the border may take one unit and this share of the loss that the quantile allows.
+_SHARE_BEYOND = 0.05
+_ROUNDING = 0.01  # so that a reader's x + width still reaches the border
+
+
+class PictureSizes(Struct):
+    """The least and the greatest width and height among the calibration's pictures."""
+
+    smallest: tuple[_Length, _Length]
+    largest: tuple[_Length, _Length]
+
+    @classmethod
+    def of(cls, sizes: Floats) -> "PictureSizes | None":
+        known = sizes[~np.isnan(sizes).any(axis=1)]
+        if not len(known):
+            return None
+        return cls(tuple(known.min(axis=0).tolist()), tuple(known.max(axis=0).tolist()))
+
+    def zoom(self, corners: Floats, sizes: Floats) -> Floats:
+        """How many times larger than these each box's picture is: 1 for one within their range.
+
+        A picture of unknown size is known to be larger only if the box lies beyond all of these.
+        It is then taken to reach as far again beyond the box.
+        """
+        over, under = _longer(sizes / self.largest), _longer(sizes / self.smallest)
+        known = np.maximum(over, np.minimum(under, 1))
+        reach = _longer((corners[:, :2] + corners[:, 2:]) / self.largest)
+        return np.where(known > 0, known, np.where(reach > 2, reach, 1))
+
+
+def _longer(pairs: Floats) -> Floats:
+    longer: Floats = np.maximum(pairs[:, 0], pairs[:, 1])
+    return longer
+
+
+class Border(NamedTuple):
+    """Whether margins stop at the border of their picture."""
+
+    overhang: float | None  # how far past it they stop; None if they do not
+    beyond: Mask | None  # for each side of each calibration pair: whether it counts as uncovered
+
+
+def choose_border(true: Floats, sizes: Floats, sample: Sample, spare_loss: float) -> Border:
+    """Stop at the border if the labels do. `spare_loss` is what the quantile may leave uncovered.
+
+    The choice looks at the same labels as the quantile, and still keeps the theorem. Take a rule
+    that also sees the new unit, and stops if the labels beyond the border weigh at most `limit`
+    units. It treats all units alike, so it has the guarantee. The new unit adds at most 1 to that
+    weight. So stopping only at a weight of `limit - 1`, while counting the labels as uncovered
+    up to `limit`, gives boxes that contain that rule's.
+    """
+    limit = min(1 + _SHARE_BEYOND * spare_loss, spare_loss)
+    past = np.nan_to_num(np.c_[-true[:, :2], true[:, 2:] - sizes], nan=np.inf) - SLACK
+    furthest, beyond = largest_side(past), None
+    for overhang in _OVERHANGS:
+        weight = float(sample.weights[furthest > overhang].sum())
+        if beyond is None and weight <= limit:
+            beyond = past > overhang
+        if weight <= limit - 1:
+            return Border(overhang, beyond)
+    return Border(None, beyond)
+
+
+def stop_at_border(outer: Floats, corners: Floats, sizes: Floats, overhang: Floats) -> Floats:
+    """`outer` without the margin that lies outside the picture. `corners` are the detections.
+
+    Where the size is unknown, or a detection lies outside it, only the left and top are known.
+    """
+    centres = (corners[:, :2] + corners[:, 2:]) / 2
+    start = np.where(centres > 0, 0.0 - overhang, -np.inf)
+    end = np.where(centres < sizes, sizes + (overhang + _ROUNDING), np.inf)
+    return np.clip(outer, np.concatenate([start, start], 1), np.concatenate([end, end], 1))

@@ -1,0 +1,93 @@
+"""The gate: whether a test set refutes the guarantee, bears it out, or is too small to tell."""
+
+import math
+from typing import Literal, NamedTuple
+
+from msgspec import Struct
+
+from cpb.conformal.estimates import Estimate
+from cpb.evaluation.claim import Claim
+from cpb.evaluation.shares import FALSE_ALARMS, Share
+
+Verdict = Literal[
+    "consistent", "below_target", "more_misses", "calibration_data", "too_little_data"
+]
+FAILING: tuple[Verdict, ...] = ("below_target", "more_misses")
+
+_MISSES_SHARE_OF_ALARMS = 0.2  # the rest of the 5% is for the promised coverage
+_TOLERATED_FALL = 0.1  # of the share of objects detected, relative to itself
+_POWER_DEVIATIONS = 0.84  # a test of the advised size confirms sound margins four times in five
+
+
+class Evidence(Struct):
+    """What the test set shows about the weakest promised measure."""
+
+    measure: str
+    at_least: float  # the one-sided 95% lower bound
+    confirms_from: float  # the bound that `consistent` takes: a miss rate under twice alpha
+    units: int
+    units_needed: int | None  # about how many would confirm sound margins, if these do not
+
+
+class Finding(NamedTuple):
+    verdict: Verdict
+    promised: dict[str, Share]
+    evidence: Evidence | None  # None if the test set has nothing that the guarantee is about
+    more_misses: bool
+
+
+def decide(claim: Claim, detected_before: Estimate | None, gates: int) -> Finding:
+    """The false alarms are shared among this many `gates`, one for each detections file."""
+    risk = FALSE_ALARMS / gates
+    coverage_risk = risk * (1 - _MISSES_SHARE_OF_ALARMS) / len(claim.measures)
+    size, target = claim.calibration_size(), claim.target
+    shares = {
+        name: Share.of(found, target, found.is_below(target, size, coverage_risk))
+        for name, found in claim.promised.items()
+    }
+    more_misses = detected_before is not None and claim.estimate("detected").is_below(
+        (1 - _TOLERATED_FALL) * detected_before.mean,
+        detected_before.effective_size,
+        risk * _MISSES_SHARE_OF_ALARMS,
+    )
+    evidence = _weigh_evidence(claim)
+    verdict: Verdict = "too_little_data"
+    if any(share.below_target for share in shares.values()):
+        verdict = "below_target"
+    elif more_misses:
+        verdict = "more_misses"
+    elif evidence is not None and evidence.units_needed is None:
+        verdict = "consistent"
+    return Finding(verdict, shares, evidence, more_misses)
+
+
+def _weigh_evidence(claim: Claim) -> Evidence | None:
+    bounds = {name: one.lower_bound(FALSE_ALARMS) for name, one in claim.promised.items() if one.n}
+    if not bounds:
+        return None
+    name = min(bounds, key=bounds.__getitem__)
+    # From an alpha of a third on, twice alpha would rule out next to nothing.
+    floor = round(max(1 - 2 * claim.alpha, claim.target / 2), 12)
+    units = len(set(claim.independent.of_image[claim.measure(name).image].tolist()))
+    needed = None
+    if bounds[name] <= floor:
+        needed = _two_digits(units * _growth_needed(claim.promised[name], claim.target, floor))
+    return Evidence(name, bounds[name], floor, units, needed)
+
+
+def _growth_needed(found: Estimate, target: float, floor: float) -> float:
+    """How many times larger the test set must be, if the margins hold and units vary as here."""
+    items_per_unit = found.effective_size / found.effective_units
+    growth = 1.5
+    while True:
+        units = max(growth * found.effective_units, 2)
+        variance = target * (1 - target) / (units * items_per_unit)
+        unlucky = max(target - _POWER_DEVIATIONS * math.sqrt(variance), 0)
+        if Estimate(unlucky, found.n, units, variance).lower_bound(FALSE_ALARMS) > floor:
+            return units / found.effective_units
+        growth *= 1.1
+
+
+def _two_digits(count: float) -> int:
+    step: int = 10 ** max(math.floor(math.log10(count)) - 1, 0)
+    return math.ceil(count / step) * step
