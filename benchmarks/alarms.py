@@ -1,24 +1,23 @@
 """How often the gate, the slice marks and `drift` fire, rightly and wrongly."""
 
-import dataclasses
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
-from msgspec.structs import replace
 
 from benchmarks.real_data import files, print_table
 from cpb.conformal.calibration import calibrate_margins
 from cpb.conformal.profile import profile
-from cpb.display.blocks import share, whole
-from cpb.errors import UnsupportedError
 from cpb.evaluation.claim import units_of_test_set
 from cpb.evaluation.drift import drift_between
 from cpb.evaluation.result import find_coverage, summarise_coverage
 from cpb.evaluation.verdict import FAILING
-from cpb.inputs.loading import load
+from cpb.io.joining.loading import load
 from cpb.matching.scenes import find_units
-from cpb.parallel import in_processes
-from cpb.settings import Settings
+from cpb.render.blocks import share, whole
+from cpb.settings.combined import Settings
+from cpb.support.errors import UnsupportedError
+from cpb.support.parallel import in_processes
 
 SPLITS = 200
 
@@ -31,7 +30,7 @@ def alarms(calibration, test, settings, claimed_alpha=None):
     """The gate's failing and confirming, marks on any slice and on the tallest band, and drift."""
     margins = calibrate_margins(calibration, settings)
     settings = replace(margins.settings, alpha=claimed_alpha or settings.alpha)
-    margins = replace(margins, settings=settings)
+    margins.settings = settings
     coverage, units = (
         find_coverage(test, settings, margins),
         units_of_test_set(test, settings, margins),
@@ -63,7 +62,7 @@ def over_splits(title, data, settings, claimed_alpha=None, other=None):
 by_image = Settings(unit="image")
 faces, voc, kaist = read("widerface"), read("voc2007"), read("kaist")
 is_kept = np.random.default_rng(0).random(len(voc.detections)) < 0.8
-thinned = dataclasses.replace(voc, detections=voc.detections[is_kept])
+thinned = replace(voc, detections=voc.detections[is_kept])
 night = np.array(kaist.images.field("timeofday")) == "night"
 rows = [
     over_splits("honest: widerface", faces, by_image),

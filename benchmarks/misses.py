@@ -1,8 +1,8 @@
 """How much of the picture levels image and recall flag, against the paper's rule."""
 
 from benchmarks.real_data import files, print_table
-from cpb.display.blocks import decimal, share
-from cpb.operations.compare import compare
+from cpb.api.compare import compare
+from cpb.render.blocks import decimal, share
 
 
 def trial(name, **options):

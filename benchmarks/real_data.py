@@ -6,8 +6,8 @@ A data set is a folder with gt.json and dets.json in COCO format. docs/results.m
 import sys
 from pathlib import Path
 
-from cpb.display.blocks import Table
-from cpb.display.render import as_markdown
+from cpb.render.blocks import Table
+from cpb.render.plain import as_markdown
 
 
 def files(name):

@@ -18,7 +18,7 @@ import numpy as np
 
 import cpb
 from benchmarks.real_data import print_table
-from cpb.display.blocks import decimal, whole
+from cpb.render.blocks import decimal, whole
 
 ROUNDS = 5
 PEERS = {"hotcoco": "hotcoco==1.3.0", "puncc": "puncc==0.9.3"}

@@ -5,12 +5,12 @@ from statistics import geometric_mean
 import numpy as np
 
 from benchmarks.real_data import files, print_table
-from cpb.boxes import heights
-from cpb.display.blocks import decimal, share
-from cpb.inputs.loading import load
+from cpb.api.compare import compare
+from cpb.data.boxes import heights
+from cpb.io.joining.loading import load
 from cpb.matching.matches import match
-from cpb.operations.compare import compare
-from cpb.settings import Settings
+from cpb.render.blocks import decimal, share
+from cpb.settings.combined import Settings
 
 SETS = ["bdd100k_val", "coco_val2017", "voc2007", "widerface", "kaist"]
 UNSEEN = ["kaist/dets_mlpd", "kitti_tracking"]  # no constant of the model was chosen on these

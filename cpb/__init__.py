@@ -3,14 +3,18 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from cpb.errors import CpbError, DataError, UnsupportedError, UsageError
+from cpb.support.errors import CpbError, DataError, UnsupportedError, UsageError
 
 if TYPE_CHECKING:
-    from cpb.conformal.margins import ConformalBoxes, Margins
-    from cpb.operations.apply import apply
-    from cpb.operations.calibrate import calibrate
-    from cpb.operations.evaluate import evaluate
-    from cpb.operations.match import match
+    from cpb.api.apply import apply
+    from cpb.api.calibrate import calibrate
+    from cpb.api.compare import compare
+    from cpb.api.drift import drift
+    from cpb.api.evaluate import evaluate
+    from cpb.api.margins import ConformalBoxes, Margins
+    from cpb.api.match import match
+    from cpb.api.report import report
+    from cpb.api.split import split
 
 __version__ = "0.2.0"
 __all__ = [
@@ -22,8 +26,12 @@ __all__ = [
     "UsageError",
     "apply",
     "calibrate",
+    "compare",
+    "drift",
     "evaluate",
     "match",
+    "report",
+    "split",
 ]
 
 
@@ -31,6 +39,6 @@ def __getattr__(name: str) -> Any:
     # Imported on first use, so that `cpb --help` and inference loops load only what they need.
     if name not in __all__:
         raise AttributeError(f"module 'cpb' has no attribute {name!r}")
-    module = "conformal.margins" if name[0].isupper() else f"operations.{name}"
+    module = "api.margins" if name[0].isupper() else f"api.{name}"
     globals()[name] = getattr(import_module(f"cpb.{module}"), name)
     return globals()[name]

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from cpb.boxes import Boxes
-from cpb.classes import ClassTable
-from cpb.dataset import Dataset
-from cpb.images import Images
+from cpb.data.boxes import Boxes
+from cpb.data.classes import ClassTable
+from cpb.data.dataset import Dataset
+from cpb.data.images import Images
 from sample_data import generate
 
 ROOT = Path(__file__).parent.parent

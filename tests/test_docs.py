@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from cpb.cli.main import COMMANDS
-from cpb.settings import Settings
+from cpb.settings.combined import Settings
 from tests.helpers import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -37,6 +37,6 @@ def test_examples_run_and_links_lead_somewhere(cli, page):
 def test_every_command_and_setting_is_documented(cli):
     reference = (ROOT / "docs/commands.md").read_text()
     for command in COMMANDS:
-        assert f"`cpb {command.name} " in reference
-        assert f"cpb {command.name} --" in cli(command.name, "--help").out
-    assert [key for key in Settings.__struct_fields__ if f"`{key}`" not in reference] == []
+        assert f"`cpb {command.__name__} " in reference
+        assert f"cpb {command.__name__} --" in cli(command.__name__, "--help").out
+    assert [key for key in Settings.__dataclass_fields__ if f"`{key}`" not in reference] == []

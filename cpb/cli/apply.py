@@ -1,58 +1,52 @@
 import sys
 import time
 from collections.abc import Iterable, Iterator
-from typing import Any, TypeVar
+from dataclasses import replace
+from typing import Annotated, Any, TypeVar
 
-import click
+import typer
 from msgspec.structs import asdict
 
-from cpb.cli import options
-from cpb.cli.output import log, note_left_out, refuse_clashing_outputs, show
-from cpb.errors import UsageError
-from cpb.text import counted
+from cpb.cli.options import MarginFile, output_option, path_option
+from cpb.cli.output import Output, log, note_left_out
+from cpb.support.errors import UsageError
+from cpb.support.text import counted
 
 Item = TypeVar("Item")
 
 
-@options.command
-@options.margin_file
-@click.option(
-    "--dt",
-    metavar="PATH",
-    required=True,
-    multiple=True,
-    help="Detections: files, a folder, a glob, or - for JSON Lines.",
+_DETECTIONS = path_option(
+    "--dt", help="Detections: files, a folder, a glob, or - for JSON Lines.", several=True
 )
-@click.argument("more", nargs=-1, metavar="")  # the rest of a glob that the shell expanded
-@options.output("A file, a folder for a batch, or - for stdout.", "PATH")
-@click.option("--scheduler", metavar="ADDRESS", help="Run a batch on this Dask cluster.")
+_OUTPUT = output_option("A file, a folder for a batch, or - for stdout.", "PATH")
+_SCHEDULER = typer.Option(metavar="ADDRESS", help="Run a batch on this Dask cluster.")
+_REST_OF_GLOB = typer.Argument(hidden=True, metavar="")  # when the shell has expanded one
+
+
 def apply(
-    margins: str,
-    dt: tuple[str, ...],
-    more: tuple[str, ...],
-    output: str | None,
-    as_json: bool,
+    out: Output,
+    margins: MarginFile,
+    dt: Annotated[list[str], _DETECTIONS],
+    output: Annotated[str | None, _OUTPUT] = None,
+    scheduler: Annotated[str | None, _SCHEDULER] = None,
+    more: Annotated[list[str] | None, _REST_OF_GLOB] = None,
     **settings: Any,
-) -> None:
+) -> int:
     """Write the enlarged detections, in the input's own format.
 
     Several files are mirrored into a folder, and a rerun does only what is missing.
 
-    \b
     cpb apply --margins margins.json --dt detections.json -o conformal.json
     cpb apply --margins margins.json --dt archive/ -o conformal/
     detector | cpb apply --margins margins.json --dt - -o -
     """
-    from cpb.operations.apply import apply
+    from cpb.api.apply import apply
 
-    if output is None and dt != ("-",):
+    if output is None and dt != ["-"]:
         raise UsageError("Say where to write with -o: a file, a folder, or - for stdout.")
     output = output or "-"
-    refuse_clashing_outputs({"as_json": as_json, "output": output})
-    names = [*dt, *more]
-    if "" in names:
-        raise UsageError("--dt is empty. Give it a path.")
-    result = apply(margins, names, output, progress=_progress, **settings)
+    out, names = replace(out, file=output), [*dt, *(more or [])]
+    result = apply(margins, names, output, scheduler=scheduler, progress=_progress, **settings)
     note_left_out(result.left_out)
     note_left_out(result.kept_as_they_were, "Kept with their own boxes")
     if result.rescaled:
@@ -68,17 +62,10 @@ def apply(
         )
     for error in result.failed.values():
         log.error(f"Error: {error}")
-    summary = f"Wrote {counted(result.enlarged, 'conformal box')} to {output}"
-    if result.files > 1 or result.up_to_date or result.failed:
-        summary += f" ({counted(result.files, 'file')}: {result.up_to_date:,} already done, "
-        summary += f"{len(result.failed):,} failed)"
     if output != "-":
-        failure = (
-            {"error": f"{counted(len(result.failed), 'file')} failed."} if result.failed else {}
-        )
-        show(asdict(result) | failure, [summary], as_json)
-    if result.failed:
-        raise click.exceptions.Exit(1)
+        failure = {"error": f"{counted(len(result.failed), 'file')} failed."}
+        out.show(result, asdict(result) | failure if result.failed else None)
+    return 1 if result.failed else 0
 
 
 def _progress(items: Iterable[Item], total: int) -> Iterator[Item]:

@@ -1,63 +1,54 @@
-from typing import Any
+from typing import Annotated, Any
 
-import click
 from msgspec.structs import asdict
 
-from cpb.cli import options
-from cpb.cli.output import GATE_FAILED, log, note_left_out, show
-from cpb.errors import DataError, UsageError
+from cpb.cli.options import Runs, Truths, named_paths, named_truths, path_option, switch
+from cpb.cli.output import GATE_FAILED, Output, log, note_left_out
+from cpb.support.errors import DataError, UsageError
 
-
-@options.command
-@options.truths
-@options.runs
-@options.path("--margins", metavar="FILE", help="Without it, raw detections are judged.")
-@click.option(
-    "--check",
-    is_flag=True,
-    help="Exit 3 on low coverage or more misses, and 1 if the test is too small to tell.",
+_MARGINS = path_option("--margins", metavar="FILE", help="Without it, raw detections are judged.")
+_CHECK = switch(
+    "--check", "Exit 3 on low coverage or more misses, and 1 if the test is too small to tell."
 )
-@options.table_format
+
+
 def evaluate(
-    gt: str | list[tuple[str, str]],
-    dt: list[tuple[str, str]],
-    margins: str | None,
-    check: bool,
-    format: str,
-    as_json: bool,
+    out: Output,
+    gt: Truths,
+    dt: Runs,
+    margins: Annotated[str | None, _MARGINS] = None,
+    check: Annotated[bool, _CHECK] = False,
     **settings: Any,
-) -> None:
-    """Measure coverage, excess area and confidence on labelled data.
+) -> int:
+    """Measure on labelled data whether the guarantee holds.
 
     --dt is the detector's own file or the output of `apply`. With --margins, the matching
     settings and the unit come from the margin file.
 
-    \b
     cpb evaluate --gt test.json --dt detections.json --margins margins.json --check
     cpb evaluate --gt test.json --dt fog=a.json --dt fog=b.json --dt snow=c.json
     """
-    from cpb.display.evaluation import evaluation_blocks, runs_blocks
-    from cpb.display.verdict import verdict
+    from cpb.api.evaluate import evaluate_runs
     from cpb.evaluation.verdict import FAILING
-    from cpb.operations.evaluate import evaluate_runs
+    from cpb.render.verdict import verdict
 
     if check and margins is None:
         raise UsageError("--check needs --margins, which has the target. Or use --min-coverage.")
-    result = evaluate_runs(gt, dt, margins, **settings)
-    evaluations = [run.evaluation for run in result.runs]
+    result = evaluate_runs(named_truths(gt), named_paths(dt), margins, **settings)
     for run in result.runs:
-        note_left_out(run.evaluation.left_out, "Left out" + f" of {run.file}" * (len(dt) > 1))
-    failed = any(one.failed_limits or (check and one.verdict in FAILING) for one in evaluations)
-    unsettled = [run for run in result.runs if run.evaluation.verdict != "consistent"]
-    error = None
-    if check and unsettled and not failed:
-        error = f"{unsettled[0].file}: {verdict(unsettled[0].evaluation)}"
+        opening = f"Left out of {run.file}" if len(dt) > 1 else "Left out"
+        note_left_out(run.evaluation.left_out, opening)
+    evaluations = [run.evaluation for run in result.runs]
     shown = evaluations[0] if len(dt) == 1 else result
-    blocks = evaluation_blocks(evaluations[0]) if len(dt) == 1 else runs_blocks(result)
-    show(asdict(shown) | ({"error": error} if error else {}), blocks, as_json, format)
-    if error:
-        log.error(f"Error: {error}")
-        raise click.exceptions.Exit(DataError.exit_code)
-    if failed:
+    if any(one.failed_limits or (check and one.verdict in FAILING) for one in evaluations):
+        out.show(shown)
         log.error("The check failed.")
-        raise click.exceptions.Exit(GATE_FAILED)
+        return GATE_FAILED
+    for run in result.runs:
+        if check and run.evaluation.verdict != "consistent":
+            error = f"{run.file}: {verdict(run.evaluation)}"
+            out.show(shown, asdict(shown) | {"error": error})
+            log.error(f"Error: {error}")
+            return DataError.exit_code
+    out.show(shown)
+    return 0

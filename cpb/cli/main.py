@@ -1,45 +1,75 @@
 """The `cpb` command: its subcommands, and how errors become messages and exit codes."""
 
 import gc
+import inspect
 import io
 import logging
 import os
+import re
+import shlex
 import signal
 import sys
 from contextlib import suppress
-from typing import Any
+from typing import Annotated
 
-import click
+import typer
 
 from cpb import __version__
 from cpb.cli import apply, calibrate, compare, drift, evaluate, match, report, split
-from cpb.cli.output import log, print_json
-from cpb.display.render import printable
-from cpb.errors import CpbError
+from cpb.cli.options import Command, switch, with_shared_options
+from cpb.cli.output import log, print_json, typed_command
+from cpb.render.plain import printable
+from cpb.support.errors import CpbError, UsageError
 
-COMMANDS = (
-    *(match.match, calibrate.calibrate, apply.apply, evaluate.evaluate),
-    *(split.split, compare.compare, drift.drift, report.report),
-)
+_MAIN, _EVIDENCE = "The main job", "More evidence"
+COMMANDS: dict[Command, str] = {
+    **dict.fromkeys([match.match, calibrate.calibrate, apply.apply, evaluate.evaluate], _MAIN),
+    **dict.fromkeys([report.report, split.split, compare.compare, drift.drift], _EVIDENCE),
+}
+_WITH_FORMATS = ("evaluate", "compare", "drift")
 _INTERRUPTED, _PIPE_CLOSED = 130, 141
 
 
-class _InOrderOfUse(click.Group):
-    def list_commands(self, context: click.Context) -> list[str]:
-        return list(self.commands)
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        print(f"cpb {__version__}")
+        raise typer.Exit
 
 
-@click.group(cls=_InOrderOfUse, commands=COMMANDS)
-@click.version_option(__version__, message="cpb %(version)s")
-def _cpb() -> None:
+_VERSION = switch("--version", "Print the version.", callback=_print_version, is_eager=True)
+
+
+def _cpb(version: Annotated[bool, _VERSION] = False) -> None:
     """Give any object detector's boxes a statistical guarantee.
 
-    \b
     cpb calibrate --gt truth.json --dt detections.json -o margins.json
     cpb apply --margins margins.json --dt new.json -o conformal.json
 
     Exit codes: 0 success, 1 bad or too little data, 2 usage, 3 a failed check.
     """
+
+
+def _application(first_word: str | None) -> typer.Typer:
+    """Setting up a command's options takes time, so only one that can run gets them."""
+    app = typer.Typer(context_settings={"help_option_names": ["-h", "--help"]})
+    app.callback()(_cpb)
+    for command, panel in COMMANDS.items():
+        name = command.__name__
+        if first_word in (name, None):
+            function = with_shared_options(command, name in _WITH_FORMATS)
+        else:
+            function = _not_run
+        app.command(name, help=_help(command), rich_help_panel=panel)(function)
+    return app
+
+
+def _help(command: Command) -> str:
+    """The docstring with its prose on long lines, for the terminal to wrap. Examples stay."""
+    return re.sub(r"(?<=\S)\n(?!\n|cpb |detector \|)", " ", inspect.getdoc(command) or "")
+
+
+def _not_run() -> None:
+    raise UsageError("Put the command's name first, as in `cpb match --help`.")
 
 
 class _Stderr(logging.Handler):
@@ -52,17 +82,16 @@ class _Stderr(logging.Handler):
 def run(arguments: list[str]) -> int:
     """Run a command, and give its exit code."""
     log.handlers, log.propagate = [_Stderr()], False
+    typed_command.set(shlex.join(["cpb", *(word for word in arguments if word != "--json")]))
+    words = [*arguments] or ["--help"]
     try:
-        looks: dict[str, Any] = {"help_option_names": ["-h", "--help"], "max_content_width": 100}
-        with _cpb.make_context(
-            "cpb", [*arguments] or ["--help"], obj=arguments, **looks
-        ) as context:
-            _cpb.invoke(context)
-        return 0
-    except click.exceptions.Exit as finished:
+        group = typer.main.get_command(_application(words[0]))
+        with group.make_context("cpb", words) as context:
+            return int(group.invoke(context) or 0)
+    except typer.Exit as finished:
         return finished.exit_code
-    except click.UsageError as error:
-        where = error.ctx.command_path if error.ctx else "cpb"
+    except typer.TyperException as error:
+        where = getattr(getattr(error, "ctx", None), "command_path", "cpb")
         message, code = f"{error.format_message()} See `{where} --help`.", error.exit_code
     except CpbError as error:
         message, code = str(error), error.exit_code
@@ -93,6 +122,8 @@ def _fill_closed_streams() -> None:
 
 
 def main() -> None:
+    if "_CPB_COMPLETE" in os.environ:  # the shell asks how a command line may go on
+        _application(None)(prog_name="cpb")
     # cpb's matrices are small, so BLAS threads would only compete with its own workers.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Parsing makes millions of objects and no cycles, which the collector would scan in vain.

@@ -1,44 +1,39 @@
-import shlex
-from typing import Any
+from typing import Annotated, Any
 
-import click
+from cpb.cli.options import (
+    MarginFile,
+    Runs,
+    Truths,
+    named_paths,
+    named_truths,
+    output_option,
+    path_option,
+)
+from cpb.cli.output import Output, note_left_out, typed_command
 
-from cpb.cli import options
-from cpb.cli.output import note_left_out, show
+_IMAGES = path_option("--images", metavar="FOLDER", help="Draw the examples on these photographs.")
+_FIGURES = path_option("--figures", metavar="FOLDER", help="Also save the charts and examples.")
 
 
-@options.command
-@options.truths
-@options.runs
-@options.margin_file
-@options.output("The HTML file.", required=True)
-@options.path("--images", metavar="FOLDER", help="Draw the gallery on these photographs.")
-@options.path("--figures", metavar="FOLDER", help="Also save the charts and overlays there.")
 def report(
-    gt: str | list[tuple[str, str]],
-    dt: list[tuple[str, str]],
-    margins: str,
-    output: str,
-    images: str | None,
-    figures: str | None,
-    as_json: bool,
+    out: Output,
+    gt: Truths,
+    dt: Runs,
+    margins: MarginFile,
+    output: Annotated[str, output_option("The HTML file.")],
+    images: Annotated[str | None, _IMAGES] = None,
+    figures: Annotated[str | None, _FIGURES] = None,
     **settings: Any,
 ) -> None:
-    """Write the evidence as one HTML file that opens offline.
+    """Write the evidence from a test set as one HTML file that opens offline.
 
-    \b
     cpb report --gt test.json --dt detections.json --margins margins.json -o report.html
     """
-    from cpb.operations.report import report
+    from cpb.api.report import report
 
-    typed = click.get_current_context().obj
+    inputs = named_truths(gt), named_paths(dt), margins
     result = report(
-        *(gt, dt, margins, output),
-        images=images,
-        figures=figures,
-        command=shlex.join(["cpb", *(word for word in typed if word != "--json")]),
-        **settings,
+        *inputs, output, images=images, figures=figures, command=typed_command.get(), **settings
     )
     note_left_out(result.left_out)
-    saved = f", and {len(result.figures)} figures to {figures}" if figures else ""
-    show(result, [result.verdict, f"Wrote {output}{saved}"], as_json)
+    out.show(result)

@@ -1,20 +1,19 @@
 """From labelled data to `Margins`."""
 
 import math
-
-from msgspec.structs import replace
+from dataclasses import replace
 
 from cpb.conformal.guarantee import state_guarantee
 from cpb.conformal.levels import LEVELS
 from cpb.conformal.margins import FORMAT, VERSION, Margins
 from cpb.conformal.summary import summarise
-from cpb.dataset import Dataset
+from cpb.data.dataset import Dataset
 from cpb.matching.labelled import Labelled
 from cpb.matching.matches import Matches
 from cpb.matching.scenes import find_units
 from cpb.scores.calibrators import Calibrator
 from cpb.scores.outcomes import outcomes
-from cpb.settings import Settings
+from cpb.settings.combined import Settings
 
 
 def calibrate_margins(data: Dataset, settings: Settings, matches: Matches | None = None) -> Margins:

@@ -6,13 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cpb.boxes import SIDES, Floats, Ints, Mask, areas, contains, sides_covered
 from cpb.conformal import union
 from cpb.conformal.methods.paper import Multiplicative
 from cpb.conformal.quantile import exact
 from cpb.conformal.rule import Enlarged, Rule
+from cpb.data.boxes import SIDES, areas, contains, sides_covered
 from cpb.matching.labelled import Labelled
 from cpb.matching.matches import Matches
+from cpb.support.arrays import Floats, Ints, Mask
 
 
 class Measure(NamedTuple):

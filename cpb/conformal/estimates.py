@@ -6,7 +6,7 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
-from cpb.boxes import Floats, Ints, Mask
+from cpb.support.arrays import Floats, Ints, Mask
 
 
 class Estimate(Struct, frozen=True):

@@ -11,10 +11,11 @@ from itertools import compress
 import numpy as np
 from msgspec import Struct
 
-from cpb.boxes import Hashes, Mask, box_hashes, mixed
-from cpb.dataset import Dataset
+from cpb.data.boxes import box_hashes, scramble_hashes
+from cpb.data.dataset import Dataset
+from cpb.data.units import Units
 from cpb.matching.scenes import copied_picture
-from cpb.units import Units
+from cpb.support.arrays import Hashes, Mask
 
 MOST_IMAGES, MOST_VIDEOS = 8192, 2048
 _BYTES = 6
@@ -82,13 +83,13 @@ def _image_hashes(data: Dataset) -> tuple[Hashes, Hashes, Mask]:
     names = _text_hashes(data.images.stems)
     labels = np.zeros(len(names), np.uint64)
     np.add.at(labels, data.objects.image, box_hashes(data.objects.corners))
-    return names, _shortened(mixed(names + labels)), labels != 0
+    return names, _shortened(scramble_hashes(names + labels)), labels != 0
 
 
 def _text_hashes(texts: list[str]) -> Hashes:
     encoded = [text.encode(errors="replace") for text in texts]
     values = [zlib.crc32(text) << 32 | zlib.crc32(text[::-1]) for text in encoded]
-    return _shortened(mixed(np.array(values, np.uint64)))
+    return _shortened(scramble_hashes(np.array(values, np.uint64)))
 
 
 def _shortened(hashes: Hashes) -> Hashes:

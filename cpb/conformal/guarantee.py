@@ -6,9 +6,9 @@ from msgspec import Struct
 
 from cpb.conformal.levels.level import Calibration, Level
 from cpb.conformal.quantile import exact
-from cpb.settings import Settings
-from cpb.text import percent, plural
-from cpb.units import Units
+from cpb.data.units import Units
+from cpb.settings.guarantee import GuaranteeSettings
+from cpb.support.text import percent, plural
 
 _SHARED_IMAGES = (
     "--unit box takes boxes that share an image as independent. They are not, so on few images "
@@ -32,7 +32,7 @@ class Guarantee(Struct):
 
 
 def state_guarantee(
-    level: Level, calibration: Calibration, units: Units, settings: Settings
+    level: Level, calibration: Calibration, units: Units, settings: GuaranteeSettings
 ) -> Guarantee:
     sample, noun = calibration.sample, level.unit_noun(units)
     is_proven = noun != "box" or calibration.images == sample.n
@@ -55,7 +55,7 @@ def state_guarantee(
     )
 
 
-def _sentence(level: Level, settings: Settings, noun: str, shared: Units | None) -> str:
+def _sentence(level: Level, settings: GuaranteeSettings, noun: str, shared: Units | None) -> str:
     """`shared` are the videos or scenes whose images were taken as independent."""
     groups_items = noun not in ("box", level.item)
     wording = level.wording(

@@ -4,13 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cpb.boxes import Boxes, Floats, Ints, fit_in, heights
-from cpb.classes import UNLISTED, ClassTable
 from cpb.conformal.summary import Summary
-from cpb.errors import DataError
-from cpb.formats.listing import ClassKey
-from cpb.settings import Settings
-from cpb.text import folded, listed
+from cpb.data.boxes import Boxes, fit_in, heights
+from cpb.data.classes import UNLISTED, ClassTable
+from cpb.data.keys import ClassKey
+from cpb.settings.reading import ReadingSettings
+from cpb.support.arrays import Floats, Ints
+from cpb.support.errors import DataError
+from cpb.support.text import fold_name, listed
 
 _FIRST_PIXEL = 1.5  # normalised coordinates stay under this
 _LEAST_BOXES_FOR_A_PATTERN = 3
@@ -50,9 +51,10 @@ def check_classes(
     keys: Sequence[ClassKey],
     labels: Ints,
     table: ClassTable,
-    settings: Settings,
+    settings: ReadingSettings,
     summary: Summary,
     source: str,
+    drops_unknown: bool,
 ) -> None:
     """Refuse a class that calibration does not know, where that points to a mistake."""
     unknown = [key for key, label in zip(keys, labels.tolist()) if label == UNLISTED]
@@ -67,7 +69,7 @@ def check_classes(
             )
         # Only --classes drops an unknown class. A detector that had more classes than the truth
         # at calibration may well show yet others.
-        if settings.classes and (not had_others or _is_misspelt(name, table)):
+        if drops_unknown and (not had_others or _is_misspelt(name, table)):
             shown = f"class id {table.id_of(key)}" if name is None else f"class {name!r}"
             raise DataError(
                 f"{source} has the {shown}, which calibration does not know, so its boxes would be "
@@ -92,7 +94,7 @@ def sizes_for_clipping(
     return np.where(unknown[:, None], calibrated_with, sizes)
 
 
-def _is_before_first_id(key: ClassKey, table: ClassTable, settings: Settings) -> bool:
+def _is_before_first_id(key: ClassKey, table: ClassTable, settings: ReadingSettings) -> bool:
     id, known = table.id_of(key), [int(id) for id in table.ids if id.isdecimal()]
     is_settled = settings.class_offset is not None or bool(settings.dt_classes)
     return not is_settled and isinstance(id, int) and 0 <= id < min(known, default=0)
@@ -101,5 +103,5 @@ def _is_before_first_id(key: ClassKey, table: ClassTable, settings: Settings) ->
 def _is_misspelt(name: str | None, table: ClassTable) -> bool:
     from difflib import get_close_matches
 
-    selected = [folded(known) for known, label in table.labels.items() if label >= 0]
-    return name is not None and bool(get_close_matches(folded(name), selected, 1, _MISSPELLING))
+    selected = [fold_name(known) for known, label in table.labels.items() if label >= 0]
+    return name is not None and bool(get_close_matches(fold_name(name), selected, 1, _MISSPELLING))

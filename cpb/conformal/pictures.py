@@ -5,8 +5,9 @@ from typing import Annotated, NamedTuple
 import numpy as np
 from msgspec import Meta, Struct
 
-from cpb.boxes import SLACK, Floats, Mask, largest_side
 from cpb.conformal.quantile import Sample
+from cpb.data.boxes import SLACK, largest_side
+from cpb.support.arrays import Floats, Mask
 
 _Length = Annotated[float, Meta(gt=0)]
 

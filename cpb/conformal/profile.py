@@ -3,7 +3,8 @@
 import numpy as np
 from msgspec import Struct
 
-from cpb.boxes import Boxes, Floats, Ints, heights, widths
+from cpb.data.boxes import Boxes, heights, widths
+from cpb.support.arrays import Floats, Ints
 
 _CUTS = np.arange(1, 10) / 10
 

@@ -14,8 +14,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cpb.boxes import Floats, Ints
-from cpb.settings import Settings
+from cpb.settings.guarantee import GuaranteeSettings
+from cpb.support.arrays import Floats, Ints
 
 _SUM_TOLERANCE = 1e-9  # sums of shares such as 1/3 are not exact
 
@@ -32,7 +32,7 @@ class Risk(NamedTuple):
     delta: float | None = None
 
     @classmethod
-    def of(cls, settings: Settings, quantiles: int = 1) -> "Risk":
+    def of(cls, settings: GuaranteeSettings, quantiles: int = 1) -> "Risk":
         """Bonferroni's share of the risks, for one of several `quantiles` that hold together."""
         delta = None if settings.delta is None else settings.delta / quantiles
         return cls(exact(settings.alpha) / quantiles, delta)

@@ -8,23 +8,12 @@ import numpy as np
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
-from cpb.boxes import (
-    OUTWARD,
-    SLACK,
-    Boxes,
-    Floats,
-    Ints,
-    Mask,
-    Sides,
-    clipped,
-    heights,
-    is_empty,
-    widths,
-)
 from cpb.conformal.methods import AnyShape
 from cpb.conformal.pictures import PictureSizes, stop_at_border
-from cpb.parallel import in_blocks
-from cpb.text import range_names
+from cpb.data.boxes import OUTWARD, SLACK, Boxes, Sides, clip_to_image, heights, is_empty, widths
+from cpb.support.arrays import Floats, Ints, Mask
+from cpb.support.parallel import in_blocks
+from cpb.support.text import range_names
 
 
 class Quantiles(Struct, omit_defaults=True):
@@ -115,10 +104,10 @@ class Rule(Struct, dict=True):
         if self.border_overhang is not None:
             outer = stop_at_border(outer, found.corners, sizes, self.border_overhang * zoom.clip(1))
         if self.clip:
-            outer = clipped(outer, sizes)
+            outer = clip_to_image(outer, sizes)
         if inner is not None:
             inner = _round_towards(inner, steps, -OUTWARD)
-            inner = clipped(inner, sizes) if self.clip else inner
+            inner = clip_to_image(inner, sizes) if self.clip else inner
             inner = np.where(is_empty(inner)[:, None], np.nan, inner)
         return Enlarged(outer, inner)
 

@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cpb.arrays import batches, expanded, rows_by_value, run_starts
-from cpb.boxes import OUTWARD, SLACK, Floats, Ints, Mask, extents, heights, largest_side, widths
-from cpb.parallel import in_threads
-from cpb.sweep import CROWDED, Sweep
+from cpb.data.boxes import OUTWARD, SLACK, extents, heights, largest_side, widths
+from cpb.matching.sweep import CROWDED, Sweep
+from cpb.support.arrays import Floats, Ints, Mask, batches, expand_ranges, rows_by_value, run_starts
+from cpb.support.parallel import in_threads
 
 _TOLERANCE_PX = 5e-4
 _MOST_BOXES_PER_PIECE = 16  # with more, an object is cut into quarters that need fewer
@@ -23,14 +23,14 @@ _CELLS_PER_BATCH = 1 << 20
 
 
 class _Open(NamedTuple):
-    """Rectangles whose t lies in [low, high], with the detections that matter in that range."""
+    """Reccomponents whose t lies in [low, high], with the detections that matter in that range."""
 
     owner: Ints
     corners: Floats
     low: Floats
     high: Floats
     counts: Ints
-    boxes: Ints  # `counts` of them for each rectangle, one after the other
+    boxes: Ints  # `counts` of them for each reccomponent, one after the other
 
 
 def covered(objects: Floats, object_group: Ints, boxes: Floats, box_group: Ints) -> Mask:
@@ -121,18 +121,18 @@ class Growth:
         self._sweep.visit(group, objects, reach, lower)
         return best
 
-    def _to_cover(self, rectangles: Floats, box: Ints) -> tuple[Floats, Floats]:
-        """The t at which each side of a detection passes its rectangle, and its scale."""
+    def _to_cover(self, reccomponents: Floats, box: Ints) -> tuple[Floats, Floats]:
+        """The t at which each side of a detection passes its reccomponent, and its scale."""
         scale = self._scale.take(box, axis=0)
-        return (rectangles - self._corners.take(box, axis=0)) * OUTWARD / scale, scale
+        return (reccomponents - self._corners.take(box, axis=0)) * OUTWARD / scale, scale
 
     def _narrowed(
         self, corners: Floats, low: Floats, high: Floats, owner: Ints, box: Ints
     ) -> _Open:
-        """Tighter bounds for the rectangles in `owner`, which lists each one's detections."""
-        rectangles = corners.take(owner, axis=0)
-        whole, scale = self._to_cover(rectangles, box)
-        touch = whole - extents(rectangles) / scale
+        """Tighter bounds for the reccomponents in `owner`, which lists each one's detections."""
+        reccomponents = corners.take(owner, axis=0)
+        whole, scale = self._to_cover(reccomponents, box)
+        touch = whole - extents(reccomponents) / scale
         starts = run_starts(owner)
         owners, run = (
             owner[starts],
@@ -166,7 +166,7 @@ class Growth:
             xs, ys = (x0, (x0 + x1) / 2, x1), (y0, (y0 + y1) / 2, y1)
             pieces = [np.c_[xs[i], ys[j], xs[i + 1], ys[j + 1]] for i in (0, 1) for j in (0, 1)]
             parent = np.tile(rows, 4)
-            owner, at = expanded(starts[parent], bounds.counts[parent])
+            owner, at = expand_ranges(starts[parent], bounds.counts[parent])
             low, high = bounds.low[parent], bounds.high[parent]
             quarters = self._narrowed(np.concatenate(pieces), low, high, owner, bounds.boxes[at])
             # No quarter needs to be known below what another one is sure to need.
@@ -197,27 +197,32 @@ class Growth:
 
 
 def _bisected(
-    rectangles: Floats, corners: Floats, scale: Floats, low: Floats, high: Floats, tolerance: float
+    reccomponents: Floats,
+    corners: Floats,
+    scale: Floats,
+    low: Floats,
+    high: Floats,
+    tolerance: float,
 ) -> Floats:
-    """The smallest t in [low, high] at which a row of boxes covers its rectangle, erring up."""
+    """The smallest t in [low, high] at which a row of boxes covers its reccomponent, erring up."""
     rows, step = np.arange(len(low)), 0
     while len(rows):
         # The answer is usually one of the two bounds, so they are tried first.
         middle = (low[rows] + high[rows]) / 2
         t = (low[rows], high[rows] - tolerance / 2, middle)[min(step, 2)]
         boxes = corners[rows] + t[:, None, None] * scale[rows] * OUTWARD
-        holds = _covers(rectangles[rows], boxes)
+        holds = _covers(reccomponents[rows], boxes)
         high[rows[holds]], low[rows[~holds]] = t[holds], t[~holds]
         rows = rows[high[rows] - low[rows] > np.maximum(tolerance, 1e-14 * high[rows])]
         step += 1
     return high
 
 
-def _covers(rectangles: Floats, boxes: Floats) -> Mask:
-    """A gap would start at the rectangle's own corner or just past the far edge of a box."""
+def _covers(reccomponents: Floats, boxes: Floats) -> Mask:
+    """A gap would start at the reccomponent's own corner or just past the far edge of a box."""
     inside = []
     for axis in (0, 1):
-        start, end = rectangles[:, axis, None] + SLACK / 2, rectangles[:, axis + 2, None]
+        start, end = reccomponents[:, axis, None] + SLACK / 2, reccomponents[:, axis + 2, None]
         near, far = boxes[:, :, axis], boxes[:, :, axis + 2]
         probes = far + SLACK / 2
         probes = np.where((probes > start) & (probes < end), probes, start)

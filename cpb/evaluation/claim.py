@@ -5,17 +5,17 @@ from functools import cached_property
 
 import numpy as np
 
-from cpb.boxes import Floats, Ints
 from cpb.conformal.coverage import Coverage, Measure
 from cpb.conformal.estimates import Estimate
 from cpb.conformal.levels import LEVELS
 from cpb.conformal.margins import Margins
 from cpb.conformal.quantile import exact
-from cpb.dataset import Dataset
+from cpb.data.dataset import Dataset
+from cpb.data.units import Units
 from cpb.evaluation.shares import FALSE_ALARMS, Share
 from cpb.matching.scenes import find_units
-from cpb.settings import Settings
-from cpb.units import Units
+from cpb.settings.combined import Settings
+from cpb.support.arrays import Floats, Ints
 
 log = logging.getLogger("cpb")
 

@@ -1,27 +1,30 @@
 """Settings compared over repeated splits of one labelled set."""
 
+from dataclasses import replace
 from typing import NamedTuple, get_args
 
 import numpy as np
 from msgspec import Struct
-from msgspec.structs import replace
 
-from cpb.boxes import Floats
 from cpb.conformal.coverage import Coverage
 from cpb.conformal.levels import LEVELS
 from cpb.conformal.quantile import exact
 from cpb.conformal.rule import band_names, size_band
-from cpb.dataset import Dataset
-from cpb.errors import UnsupportedError
+from cpb.data.dataset import Dataset
+from cpb.data.units import Units
 from cpb.evaluation.claim import promised_estimate
 from cpb.evaluation.runs import Spread
 from cpb.matching.labelled import Labelled
-from cpb.parallel import in_processes
-from cpb.settings import Correction, Level, Method, Settings
-from cpb.units import Units
+from cpb.settings.combined import Settings
+from cpb.settings.commands import why_meaningless
+from cpb.settings.guarantee import Correction, LevelName, MethodName
+from cpb.support.arrays import Floats
+from cpb.support.errors import UnsupportedError
+from cpb.support.parallel import in_processes
+from cpb.support.results import Result
 
 _ALPHAS = (0.3, 0.1, 0.05)
-_SPLITS, _SPLITS_OF_IMAGES = 100, 10
+_PAPERS_LEVELS: list[LevelName] = ["coordinate", "box"]
 # The share of all objects is slow to find and varies little, so only the first splits give it.
 _SPLITS_WITH_ALL_OBJECTS = 10
 
@@ -29,8 +32,8 @@ _SPLITS_WITH_ALL_OBJECTS = 10
 class Trial(Struct, kw_only=True):
     """One choice of settings. Means are over the splits that could support it."""
 
-    level: Level
-    method: Method
+    level: LevelName
+    method: MethodName
     correction: Correction | None
     alpha: float
     refused: int
@@ -44,8 +47,8 @@ class Trial(Struct, kw_only=True):
     means: dict[str, float] = {}  # each measure of coverage, and the cost
 
 
-class Comparison(Struct):
-    level: Level
+class Comparison(Result):
+    level: LevelName
     unit: str
     splits: int
     calibration_share: float
@@ -62,13 +65,17 @@ class _Outcome(NamedTuple):
 def settings_to_try(settings: Settings, corrections: tuple[Correction, ...]) -> list[Settings]:
     """Methods by alphas. The additive method alone also gets the rows of the paper's Table 1."""
     levels = [settings.level]
-    if settings.methods == ("additive",) and not settings.counts_misses and not settings.inner:
-        levels = ["coordinate", "box"]
+    if (
+        settings.methods == ("additive",)
+        and settings.level in _PAPERS_LEVELS
+        and not settings.inner
+    ):
+        levels = _PAPERS_LEVELS
     return [
         replace(settings, level=level, method=method, correction=correction, alpha=alpha)
         for alpha in dict.fromkeys(settings.alphas or _ALPHAS)
         for level in levels
-        for method in dict.fromkeys(settings.methods or get_args(Method))
+        for method in dict.fromkeys(settings.methods or get_args(MethodName))
         for correction in (corrections if level == "box" and method != "adaptive" else ("max",))
     ]
 
@@ -78,10 +85,10 @@ def compare_settings(
 ) -> Comparison:
     """Try `options`, which differ from `settings` only in what `settings_to_try` varies."""
     labelled = Labelled(data, settings)
-    judges_pairs = LEVELS[settings.level].item == "pair"
-    if judges_pairs:
+    level = LEVELS[settings.level]
+    if level.item == "pair":
         labelled.matches  # noqa: B018 (made once, before the splits share them)
-    splits = settings.splits or (_SPLITS if judges_pairs else _SPLITS_OF_IMAGES)
+    splits = settings.splits or level.splits
 
     def one_split(number: int) -> list[_Outcome | str]:
         random = np.random.default_rng([settings.seed, 1, number])
@@ -140,7 +147,7 @@ def _trial(settings: Settings, outcomes: tuple[_Outcome | str, ...]) -> Trial:
     trial = Trial(
         level=settings.level,
         method=settings.method,
-        correction=None if settings.why_meaningless("correction") else settings.correction,
+        correction=None if why_meaningless(settings, "correction") else settings.correction,
         alpha=settings.alpha,
         refused=len(refusals),
         refusal=refusals[0] if refusals else None,

@@ -8,6 +8,7 @@ from msgspec import Struct
 from cpb.conformal.margins import Margins
 from cpb.conformal.profile import Profile, Shares
 from cpb.evaluation.shares import FALSE_ALARMS
+from cpb.support.results import Result
 
 MATTERS = 0.1  # a share of detections must move by this much
 CAVEAT = (
@@ -29,7 +30,7 @@ class Shift(Struct):
     drifted: bool  # significant, and large enough to matter
 
 
-class Drift(Struct):
+class Drift(Result):
     drifted: bool
     detections: int
     calibration_detections: int

@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cpb.boxes import Floats, Ints, largest_side
 from cpb.conformal.coverage import Coverage
+from cpb.data.boxes import largest_side
+from cpb.support.arrays import Floats, Ints
 
 WORST_PAIR = "Worst pair"
 _TYPICAL, _WORST = 6, 3

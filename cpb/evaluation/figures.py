@@ -1,19 +1,21 @@
 """The statistics behind the report's charts."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from msgspec.structs import replace
 
-from cpb.boxes import SIDES, Floats
 from cpb.conformal.coverage import Coverage
+from cpb.conformal.levels import LEVELS
 from cpb.conformal.margins import Margins
-from cpb.dataset import Dataset
+from cpb.data.boxes import SIDES
+from cpb.data.dataset import Dataset
+from cpb.data.units import Units
 from cpb.evaluation.claim import Claim, independent_units
 from cpb.evaluation.comparison import Trial, compare_settings
 from cpb.evaluation.shares import Share
-from cpb.settings import Settings
-from cpb.units import Units
+from cpb.settings.combined import Settings
+from cpb.support.arrays import Floats
 
 _BINS = 40
 _PAIRS_IN_ALL_SPLITS = 3_000_000
@@ -72,8 +74,6 @@ def coverage_curve(coverage: Coverage, margins: Margins, units: Units) -> list[C
 
 def resampled(data: Dataset, units: Units, settings: Settings) -> Trial:
     """Calibrate on one half of `data` and test on the other, again and again."""
-    splits = (
-        _PAIRS_IN_ALL_SPLITS // max(len(data.objects), 1) // (10 if settings.counts_misses else 1)
-    )
-    repeated = replace(settings, splits=min(max(splits, 10), 30 if settings.counts_misses else 100))
+    affordable = _PAIRS_IN_ALL_SPLITS // max(len(data.objects), 1)
+    repeated = replace(settings, splits=min(max(affordable, 10), LEVELS[settings.level].splits))
     return compare_settings(data.above(settings.threshold), units, repeated, [repeated]).trials[0]

@@ -4,18 +4,18 @@ import logging
 from dataclasses import replace
 
 import numpy as np
-from msgspec import Struct
 
-from cpb.boxes import SLACK, Floats, Mask, contains, largest_side
+from cpb.conformal.cost import BoxCost
 from cpb.conformal.coverage import Coverage
 from cpb.conformal.estimates import Estimate
 from cpb.conformal.fingerprints import Overlap
 from cpb.conformal.guarantee import Guarantee
 from cpb.conformal.levels import LEVELS
 from cpb.conformal.margins import Margins
-from cpb.conformal.price import Price
 from cpb.conformal.rule import Enlarged
-from cpb.dataset import Dataset
+from cpb.data.boxes import SLACK, contains, largest_side
+from cpb.data.dataset import Dataset
+from cpb.data.units import Units
 from cpb.evaluation.claim import Claim, independent_units
 from cpb.evaluation.shares import Share
 from cpb.evaluation.slices import Slice, slices
@@ -25,16 +25,17 @@ from cpb.matching.labelled import Labelled
 from cpb.matching.matches import Counts, match
 from cpb.scores.average_precision import AveragePrecision, average_precision
 from cpb.scores.confidence import Confidence, confidence
-from cpb.settings import Settings
-from cpb.text import counted
-from cpb.units import Units
+from cpb.settings.combined import Settings
+from cpb.support.arrays import Floats, Mask
+from cpb.support.results import Result
+from cpb.support.text import counted
 
 log = logging.getLogger("cpb")
 
 NEAR_MISS_IOU = 0.3
 
 
-class Evaluation(Struct, kw_only=True):
+class Evaluation(Result, kw_only=True):
     counts: Counts
     coverage: dict[str, Share]  # every pair, object or image counts once
     excess_area: float | None
@@ -52,7 +53,7 @@ class Evaluation(Struct, kw_only=True):
     without_own_guarantee: int  # pairs whose class or size has no margin of its own under --by
     rescaled: int  # detections on pictures of another resolution than the calibration's
     failed_limits: list[str]  # of --min-coverage and --max-excess-area
-    price: Price | None
+    price: BoxCost | None
     slices: dict[str, list[Slice]]
     worst: Worst | None
     scores: Confidence | None

@@ -6,6 +6,7 @@ from statistics import fmean, stdev
 from msgspec import Struct
 
 from cpb.evaluation.result import Evaluation
+from cpb.support.results import Result
 
 
 class Run(Struct):
@@ -43,7 +44,7 @@ class Row(Struct):
     ap: Spread | None
 
 
-class Runs(Struct):
+class Runs(Result):
     rows: list[Row]
     runs: list[Run]
 

@@ -6,17 +6,18 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import Struct
 
-from cpb.arrays import factorised, rows_by_value
-from cpb.boxes import Boxes, Floats, Ints
 from cpb.conformal.coverage import Coverage
+from cpb.conformal.levels import LEVELS
 from cpb.conformal.rule import band_names, size_band
-from cpb.errors import DataError
+from cpb.data.boxes import Boxes
+from cpb.data.images import field_values
+from cpb.data.keys import as_number
 from cpb.evaluation.claim import Claim
 from cpb.evaluation.shares import Share
-from cpb.formats.listing import as_number
-from cpb.images import field_values
-from cpb.settings import Settings
-from cpb.text import folded, listed, range_names
+from cpb.settings.combined import Settings
+from cpb.support.arrays import Floats, Ints, factorise, rows_by_value
+from cpb.support.errors import DataError
+from cpb.support.text import fold_name, listed, range_names
 
 _MOST_NUMBERS = 12  # a field with more distinct numbers is cut into fifths
 _NO_VALUE = "(no value)"
@@ -39,7 +40,7 @@ class _Cut(NamedTuple):
 def slices(
     coverage: Coverage, claim: Claim, settings: Settings, runs: int = 1
 ) -> dict[str, list[Slice]]:
-    fields = {folded(name): name for name in ("class", "size", *settings.slice)}
+    fields = {fold_name(name): name for name in ("class", "size", *settings.slice)}
     cuts = {name: _cut(name, coverage, claim, settings) for name in map(_title, fields.values())}
     tests = runs * sum(len(cut.rows) for cut in cuts.values() if cut.measures == claim.measures)
 
@@ -54,17 +55,15 @@ def slices(
 
 
 def _title(name: str) -> str:
-    return folded(name) if folded(name) in ("class", "size", "score") else name
+    return fold_name(name) if fold_name(name) in ("class", "size", "score") else name
 
 
 def _cut(field: str, coverage: Coverage, claim: Claim, settings: Settings) -> _Cut:
     matches, data = coverage.matches, coverage.matches.data
-    of_pairs = ("box",) if settings.counts_misses else claim.measures or ("box",)
-    # Where misses count, so do the objects that have no pair, at their true height.
-    of_boxes = ("objects",) if settings.counts_misses else of_pairs
-    sized, labelled = (
-        (data.objects,) * 2 if settings.counts_misses else (matches.found, matches.true)
-    )
+    of_pairs = of_boxes = claim.measures or ("box",)
+    sized, labelled = matches.found, matches.true
+    if LEVELS[settings.level].item == "image":  # then objects without a pair count too
+        of_pairs, of_boxes, sized, labelled = ("box",), ("objects",), data.objects, data.objects
     if field == "class":
         return _Cut(of_boxes, data.classes.names, rows_by_value(sized.label))
     if field == "size":
@@ -94,11 +93,11 @@ def _tags(boxes: Boxes) -> Ints:
 
 def _categories(values: list[str | None]) -> tuple[list[str], Ints]:
     """The names of a field's slices, and the slice of each value."""
-    distinct, index = factorised(values)
+    distinct, index = factorise(values)
     present = [value for value in distinct if value is not None]
     numbers = {value: as_number(value) for value in present}
     words = [value for value in present if numbers[value] is None]
-    are_amounts = all(folded(word) in _MISSING_NUMBER for word in words) and not any(
+    are_amounts = all(fold_name(word) in _MISSING_NUMBER for word in words) and not any(
         map(_ZERO_PADDED.fullmatch, present)
     )
     if are_amounts and len(present) - len(words) > _MOST_NUMBERS:
@@ -108,7 +107,7 @@ def _categories(values: list[str | None]) -> tuple[list[str], Ints]:
         index = np.full(len(values), len(names))
         index[known] = fifth
         return [*names, _NO_VALUE], index
-    names = sorted(present, key=folded) if words else sorted(present, key=float)
+    names = sorted(present, key=fold_name) if words else sorted(present, key=float)
     place = {name: at for at, name in enumerate([*names, None])}
     return [*names, _NO_VALUE], np.array([place[value] for value in distinct])[index]
 

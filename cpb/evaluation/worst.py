@@ -3,9 +3,9 @@
 import numpy as np
 from msgspec import Struct
 
-from cpb.boxes import SIDES, largest_side, residuals
 from cpb.conformal.coverage import Coverage
 from cpb.conformal.levels.level import Level
+from cpb.data.boxes import SIDES, largest_side, residuals
 
 
 class WorstPair(Struct):

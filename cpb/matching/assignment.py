@@ -5,13 +5,12 @@ Both rules take their edges best first, and settle ties by that order.
 
 import numpy as np
 
-from cpb.arrays import batches, marked, run_starts
-from cpb.boxes import Floats, Ints, Mask
 from cpb.matching.overlaps import Edges
+from cpb.support.arrays import Floats, Ints, Mask, batches, mask_of_rows, run_starts
 
 _DOMINANCE_ROUNDS = 3
 _LEAST_SHARE_SETTLED_PER_ROUND = 0.25
-# Nearly all tangles are this small, and importing the solver takes longer than most runs do.
+# Nearly all components are this small, and importing the solver takes longer than most runs do.
 _MOST_EDGES_TO_ENUMERATE = 16
 _LARGEST_DENSE_PROBLEM = 250_000
 
@@ -81,27 +80,29 @@ def _runner_up(box: Ints, iou: Floats, is_first: Mask) -> Floats:
 
 
 def _without_boxes_of(edges: Edges, taken: Edges) -> Edges:
-    used = marked(taken.detection, int(edges.detection.max(initial=0)) + 1)[edges.detection]
-    used |= marked(taken.truth, int(edges.truth.max(initial=0)) + 1)[edges.truth]
+    used = mask_of_rows(taken.detection, int(edges.detection.max(initial=0)) + 1)[edges.detection]
+    used |= mask_of_rows(taken.truth, int(edges.truth.max(initial=0)) + 1)[edges.truth]
     return edges.take(~used)
 
 
 def _solved(edges: Edges) -> Ints:
-    """The optimal edges, from one assignment problem for each connected tangle of boxes."""
+    """The optimal edges, from one assignment problem for each connected component of boxes."""
     count = len(edges.iou)
     rows, columns = _first_edge(edges.truth), _first_edge(edges.detection)
-    tangle = _tangles(rows, columns)
-    order = np.argsort(tangle, kind="stable")
-    starts = run_starts(tangle[order])
+    component = _components(rows, columns)
+    order = np.argsort(component, kind="stable")
+    starts = run_starts(component[order])
     sizes = np.diff(starts, append=count)
 
-    def numbered_in_tangle(first: Ints) -> Ints:
+    def numbered_in_component(first: Ints) -> Ints:
         number = np.empty(count, np.int64)
         seen = np.cumsum(first[order] == order)
         number[order] = seen - np.repeat(seen[starts], sizes)
         return number[first[order]]
 
-    local = Edges(numbered_in_tangle(columns), numbered_in_tangle(rows), edges.iou[order].round(10))
+    local = Edges(
+        numbered_in_component(columns), numbered_in_component(rows), edges.iou[order].round(10)
+    )
     small = np.flatnonzero(sizes <= _MOST_EDGES_TO_ENUMERATE)
     chosen = [
         _by_enumeration(local, starts[small[batch]], sizes[small[batch]])
@@ -113,31 +114,35 @@ def _solved(edges: Edges) -> Ints:
     return order[np.concatenate(chosen)]
 
 
-def _tangles(rows: Ints, columns: Ints) -> Ints:
+def _components(rows: Ints, columns: Ints) -> Ints:
     """For each edge, the first edge that it is connected to through shared boxes."""
-    tangle = rows.copy()
-    while (apart := tangle != tangle[columns]).any():
-        ends = tangle[apart], tangle[columns[apart]]
-        np.minimum.at(tangle, np.maximum(*ends), np.minimum(*ends))
-        while ((joined := tangle[tangle]) != tangle).any():
-            tangle = joined
-    return tangle
+    component = rows.copy()
+    while (apart := component != component[columns]).any():
+        ends = component[apart], component[columns[apart]]
+        np.minimum.at(component, np.maximum(*ends), np.minimum(*ends))
+        while ((joined := component[component]) != component).any():
+            component = joined
+    return component
 
 
 def _by_enumeration(edges: Edges, starts: Ints, sizes: Ints) -> Ints:
-    """Try every matching of many small tangles at once. Sets of boxes and edges are bit masks."""
+    """Try every matching of many small components at once. Sets are bit masks."""
     boxes = (1 << edges.truth) | (1 << (edges.detection + _MOST_EDGES_TO_ENUMERATE))
-    tangle = np.arange(len(starts))
-    used, taken, total = np.zeros_like(tangle), np.zeros_like(tangle), np.zeros(len(tangle))
+    component = np.arange(len(starts))
+    used, taken, total = (
+        np.zeros_like(component),
+        np.zeros_like(component),
+        np.zeros(len(component)),
+    )
     for step in range(int(sizes.max(initial=0))):
-        edge = starts[tangle] + np.minimum(step, sizes[tangle] - 1)
-        fits = np.flatnonzero((step < sizes[tangle]) & (used & boxes[edge] == 0))
-        tangle = np.append(tangle, tangle[fits])
+        edge = starts[component] + np.minimum(step, sizes[component] - 1)
+        fits = np.flatnonzero((step < sizes[component]) & (used & boxes[edge] == 0))
+        component = np.append(component, component[fits])
         used = np.append(used, used[fits] | boxes[edge[fits]])
         taken = np.append(taken, taken[fits] | (1 << step))
         total = np.append(total, total[fits] + edges.iou[edge[fits]])
-    order = np.lexsort((-total, tangle))
-    best = taken[order[run_starts(tangle[order])]]
+    order = np.lexsort((-total, component))
+    best = taken[order[run_starts(component[order])]]
     which, steps = np.nonzero((best[:, None] >> np.arange(_MOST_EDGES_TO_ENUMERATE)) & 1)
     chosen: Ints = starts[which] + steps
     return chosen

@@ -4,10 +4,10 @@ from functools import cached_property
 
 import numpy as np
 
-from cpb.boxes import Mask
-from cpb.dataset import Dataset
+from cpb.data.dataset import Dataset
 from cpb.matching.matches import Matches, clip_objects, match
-from cpb.settings import Settings
+from cpb.settings.guarantee import GuaranteeSettings
+from cpb.support.arrays import Mask
 
 
 class Labelled:
@@ -20,7 +20,7 @@ class Labelled:
     def __init__(
         self,
         data: Dataset,
-        settings: Settings,
+        settings: GuaranteeSettings,
         matches: Matches | None = None,
         pictures: Mask | None = None,
     ) -> None:

@@ -2,23 +2,31 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
-from msgspec import Struct
 
-from cpb.arrays import marked
-from cpb.boxes import Boxes, Ints, Mask, box_hashes, clipped, is_empty
-from cpb.dataset import Dataset
+from cpb.data.boxes import Boxes, box_hashes, clip_to_image, is_empty
+from cpb.data.dataset import Dataset
 from cpb.matching import assignment
-from cpb.matching.overlaps import Edges, candidates, in_regions
-from cpb.settings import Matcher
+from cpb.matching.overlaps import Edges, candidate_pairs, in_regions
+from cpb.settings.matching import Matcher
+from cpb.support.arrays import Ints, Mask, mask_of_rows
+from cpb.support.results import Result
 
 
-class Counts(Struct):
+class Counts(Result):
     pairs: int
     missed: int
     spurious: int
     ignored: int
+
+
+class MatchResult(Counts):
+    classes: dict[str, Counts]
+    images: int
+    settings: dict[str, Any]
+    left_out: dict[str, int]
 
 
 @dataclass(frozen=True)
@@ -43,7 +51,7 @@ class Matches:
 
     @property
     def missed(self) -> Mask:
-        return ~marked(self.partner[self.paired], len(self.data.objects))
+        return ~mask_of_rows(self.partner[self.paired], len(self.data.objects))
 
     @property
     def spurious(self) -> Mask:
@@ -74,7 +82,7 @@ class Matches:
 def clip_objects(data: Dataset) -> tuple[Dataset, Mask]:
     """Cut each object at its image's border. Also says which objects have anything left."""
     data.images.require_sizes("--clip")
-    corners = clipped(data.objects.corners, data.images.sizes[data.objects.image])
+    corners = clip_to_image(data.objects.corners, data.images.sizes[data.objects.image])
     kept = ~is_empty(corners)
     left_out = data.left_out.copy()
     left_out["objects_outside_image"] += int((~kept).sum())
@@ -90,7 +98,7 @@ def match(data: Dataset, iou: float, matcher: Matcher, ties_by_order: bool = Fal
     """
     found, true = data.detections, data.objects
     group, classes = data.groups(found), max(len(data.classes.names), 1)
-    edges = candidates(found.corners, group, true.corners, data.groups(true), iou, classes)
+    edges = candidate_pairs(found.corners, group, true.corners, data.groups(true), iou, classes)
     alone = assignment.uncontested(edges)
     contested = edges.take(np.flatnonzero(~alone))
     contested = contested.take(_best_first(contested, found, true, matcher, ties_by_order))
@@ -99,7 +107,11 @@ def match(data: Dataset, iou: float, matcher: Matcher, ties_by_order: bool = Fal
     for pairs in (edges.take(np.flatnonzero(alone)), solve(contested)):
         partner[pairs.detection] = pairs.truth
 
-    ignored = np.zeros(len(found), bool) if found.excused is None else found.excused & (partner < 0)
+    ignored = (
+        np.zeros(len(found), bool)
+        if found.unverifiable is None
+        else found.unverifiable & (partner < 0)
+    )
     if len(data.regions):
         free, regions = np.flatnonzero(partner < 0), data.regions
         boxes = found.corners.take(free, axis=0)

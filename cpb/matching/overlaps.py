@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cpb.boxes import SLACK, Floats, Ints, Mask, areas, intersections, ious
-from cpb.errors import DataError
-from cpb.sweep import Sweep
+from cpb.data.boxes import SLACK, areas, intersections, ious
+from cpb.matching.sweep import Sweep
+from cpb.support.arrays import Floats, Ints, Mask
+from cpb.support.errors import DataError
 
 MOST_CANDIDATES_PER_IMAGE = 5_000_000
 _RATIO_SLACK = 1e-10  # an IoU exactly on the threshold passes, however it was rounded
@@ -27,7 +28,7 @@ class Edges(NamedTuple):
         return Edges(*map(np.concatenate, zip(*parts)))
 
 
-def candidates(
+def candidate_pairs(
     found: Floats,
     found_group: Ints,
     true: Floats,

@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cpb.arrays import expanded, factorised, marked
-from cpb.boxes import Boxes, Floats, Ints, Mask
-from cpb.images import Images, stem
-from cpb.matching.overlaps import candidates
-from cpb.units import Units
+from cpb.data.boxes import Boxes
+from cpb.data.images import Images, stem
+from cpb.data.units import Units
+from cpb.matching.overlaps import candidate_pairs
+from cpb.support.arrays import Floats, Ints, Mask, expand_ranges, factorise, mask_of_rows
 
 _ROBOFLOW_COPY = re.compile(r"(?:_[a-z]{3,4})?\.rf\.[0-9a-z]{8}.*", re.I)
 _NUMBER = re.compile(r"([0-9]+)")
@@ -67,10 +67,10 @@ def copied_picture(name: str) -> str | None:
 
 def _found_units(images: Images, objects: Boxes) -> Units:
     names = [copied_picture(name) or name for name in images.names]
-    original = factorised(names)[1]
+    original = factorise(names)[1]
     by_name = np.array(sorted(range(len(names)), key=images.names.__getitem__), np.int64)
     # Of the copies of a picture, the first that has objects stands for all.
-    labelled = by_name[marked(objects.image, len(images))[by_name]]
+    labelled = by_name[mask_of_rows(objects.image, len(images))[by_name]]
     labelled = labelled[np.sort(np.unique(original[labelled], return_index=True)[1])]
 
     # In most data the order means nothing, and a sample shows that at a small cost.
@@ -80,7 +80,7 @@ def _found_units(images: Images, objects: Boxes) -> Units:
         found = _dependence(labelled, names, objects)
     links, in_video = [_links_between_equal(original)], np.zeros(len(images), bool)
     if found is not None:
-        titles, series = factorised([_split_counter(n, found.counter_place)[0] for n in names])
+        titles, series = factorise([_split_counter(n, found.counter_place)[0] for n in names])
         in_video = np.isin(series, series[found.video_frames])
         links += [found.links, _links_between_equal(np.where(in_video, series, -1))]
         names = [titles[s] if video else n for n, s, video in zip(names, series, in_video)]
@@ -96,7 +96,7 @@ def _sample_of_runs(rows: Ints) -> Ints:
     if len(rows) <= 2 * _SAMPLED_RUNS * _SAMPLED_RUN_LENGTH:
         return rows
     starts = np.linspace(0, len(rows) - _SAMPLED_RUN_LENGTH, _SAMPLED_RUNS).astype(np.int64)
-    return rows[expanded(starts, np.full(len(starts), _SAMPLED_RUN_LENGTH))[1]]
+    return rows[expand_ranges(starts, np.full(len(starts), _SAMPLED_RUN_LENGTH))[1]]
 
 
 def _dependence(image: Ints, names: list[str], objects: Boxes) -> _Dependence | None:
@@ -124,7 +124,7 @@ def _dependence(image: Ints, names: list[str], objects: Boxes) -> _Dependence | 
 
 class _BoxesByPicture:
     def __init__(self, objects: Boxes, among: Ints, images: int) -> None:
-        objects = objects[marked(among, images)[objects.image]]
+        objects = objects[mask_of_rows(among, images)[objects.image]]
         self._corners = objects.corners[np.lexsort((*objects.corners.T[:2], objects.image))]
         counts = np.bincount(objects.image, minlength=images)
         self._starts = np.cumsum(counts) - counts
@@ -133,10 +133,11 @@ class _BoxesByPicture:
     def steps(self, image: Ints) -> _Steps:
         """Classes are left aside, as names often sort pictures by class."""
         (step, rows), (next_step, next_rows) = (
-            expanded(self._starts[some], self._counts[some]) for some in (image[:-1], image[1:])
+            expand_ranges(self._starts[some], self._counts[some])
+            for some in (image[:-1], image[1:])
         )
         corners, next_corners = self._corners[rows], self._corners[next_rows]
-        edges = candidates(corners, step, next_corners, next_step, _MOVED_IOU)
+        edges = candidate_pairs(corners, step, next_corners, next_step, _MOVED_IOU)
         iou = np.zeros(len(rows))
         np.maximum.at(iou, edges.detection, edges.iou)
         count = (self._counts[image[:-1]] + self._counts[image[1:]]) / 2
@@ -149,7 +150,7 @@ def _most_continuous_order(image: Ints, names: list[str], boxes: _BoxesByPicture
         parts = (_split_counter(names[one], place) for one in image.tolist())
         keys = [(_NUMBER.sub(_padded, series), counter.zfill(20)) for series, counter in parts]
         order = sorted(range(len(keys)), key=keys.__getitem__)
-        series = factorised([keys[at][0] for at in order])[1]
+        series = factorise([keys[at][0] for at in order])[1]
         return _Sequence(image[order], place, series, boxes.steps(image[order]))
 
     best, *others = map(in_order_of, _COUNTER_PLACES)

@@ -3,11 +3,10 @@
 import numpy as np
 from msgspec import Struct
 
-from cpb.arrays import rows_by_value
-from cpb.boxes import Floats, Ints, Mask
-from cpb.dataset import Dataset
+from cpb.data.dataset import Dataset
 from cpb.matching.matches import Matches, match
 from cpb.scores.comparability import pycocotools_notes, within_coco_cap
+from cpb.support.arrays import Floats, Ints, Mask, rows_by_value
 
 _IOUS = np.linspace(0.5, 0.95, 10)
 _RECALLS = np.linspace(0, 1, 101)

@@ -3,9 +3,9 @@
 import numpy as np
 from msgspec import Struct
 
-from cpb.boxes import Floats, Ints
-from cpb.curve import Curve
-from cpb.errors import DataError
+from cpb.support.arrays import Floats, Ints
+from cpb.support.curve import Curve
+from cpb.support.errors import DataError
 
 # This much of the raw score is mixed in, so that no two scores of a class become equal.
 _TIE_BREAK = 1e-4

@@ -5,12 +5,11 @@ Each function returns notes for the output, and none if cpb knows of no differen
 
 import numpy as np
 
-from cpb.arrays import rank_in_group
-from cpb.boxes import Floats, Mask
-from cpb.dataset import Dataset
+from cpb.data.dataset import Dataset
 from cpb.scores.outcomes import Outcomes, outcomes_of
-from cpb.settings import Settings
-from cpb.text import counted
+from cpb.settings.confidence import ConfidenceSettings
+from cpb.support.arrays import Floats, Mask, rank_in_group
+from cpb.support.text import counted
 
 COCO_CAP = 100  # detections for each image and class
 _SHOWN_DECIMALS = 4
@@ -50,7 +49,7 @@ def netcal_notes(name: str, value: float, with_netcal_edges: float) -> list[str]
 
 
 def kuzucu_notes(
-    data: Dataset, settings: Settings, judged: Outcomes, class_errors: Floats
+    data: Dataset, settings: ConfidenceSettings, judged: Outcomes, class_errors: Floats
 ) -> list[str]:
     """`class_errors` holds the LaECE of each class."""
     data = data.above(settings.confidence_floor)
@@ -91,8 +90,8 @@ def _reading_differences(data: Dataset) -> list[str]:
         for reason, box in _KEPT_BY_PYCOCOTOOLS.items()
         if data.left_out[reason]
     ]
-    excused = data.detections.excused
-    if excused is not None and excused.any():
+    unverifiable = data.detections.unverifiable
+    if unverifiable is not None and unverifiable.any():
         causes.append("it counts a detection as false even where its class is not fully labelled")
     both = (data.objects, data.detections)
     if any(boxes.rotation is not None and np.nan_to_num(boxes.rotation).any() for boxes in both):

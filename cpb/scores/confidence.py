@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 from msgspec import Struct
 
-from cpb.arrays import rows_by_value
-from cpb.boxes import Floats
-from cpb.dataset import Dataset
+from cpb.data.dataset import Dataset
+from cpb.data.units import Units
 from cpb.scores import metrics
 from cpb.scores.calibrators import Calibrator, are_probabilities
 from cpb.scores.comparability import kuzucu_notes, netcal_notes
 from cpb.scores.outcomes import Outcomes, outcomes
-from cpb.settings import CONFIDENCE, Settings
-from cpb.units import Units
+from cpb.settings.combined import Settings
+from cpb.settings.commands import CONFIDENCE
+from cpb.support.arrays import Floats, rows_by_value
 
 
 class ClassScores(Struct):

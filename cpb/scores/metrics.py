@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from msgspec import Struct
 
-from cpb.boxes import Floats, Ints
+from cpb.support.arrays import Floats, Ints
 
 Binning = Callable[[Floats, int], Ints]
 

@@ -4,11 +4,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cpb.arrays import rank_in_group
-from cpb.boxes import Boxes, Floats, Ints, Mask, box_hashes, ious
-from cpb.dataset import Dataset
+from cpb.data.boxes import Boxes, box_hashes, ious
+from cpb.data.dataset import Dataset
 from cpb.matching.matches import match
-from cpb.settings import Settings
+from cpb.settings.confidence import OutcomeSettings
+from cpb.support.arrays import Floats, Ints, Mask, rank_in_group
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Outcomes:
     within_cap: Mask  # of all the detections above the floor
 
 
-def outcomes(data: Dataset, settings: Settings, floor: float) -> Outcomes:
+def outcomes(data: Dataset, settings: OutcomeSettings, floor: float) -> Outcomes:
     data = data.above(floor)
     found = data.detections
     within_cap = np.ones(len(found), bool)
@@ -33,7 +33,7 @@ def outcomes(data: Dataset, settings: Settings, floor: float) -> Outcomes:
 
 
 def outcomes_of(
-    data: Dataset, within_cap: Mask, settings: Settings, ties_by_order: bool = False
+    data: Dataset, within_cap: Mask, settings: OutcomeSettings, ties_by_order: bool = False
 ) -> Outcomes:
     """The outcomes when only the detections `within_cap` take part."""
     data = replace(data, detections=data.detections[within_cap])

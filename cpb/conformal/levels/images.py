@@ -2,12 +2,12 @@
 
 import math
 from abc import abstractmethod
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
-from msgspec.structs import replace
 
-from cpb.boxes import Floats, Mask
+from cpb.conformal.cost import BoxCost, box_cost
 from cpb.conformal.coverage import Coverage, objects_required
 from cpb.conformal.levels import search
 from cpb.conformal.levels.level import Calibration, Level, Wording
@@ -15,15 +15,15 @@ from cpb.conformal.levels.losses import ImagesWithObjects, needed_at_best, neede
 from cpb.conformal.levels.refusal import Works, refusal, supported_options, too_few_units
 from cpb.conformal.methods import METHODS
 from cpb.conformal.pictures import PictureSizes
-from cpb.conformal.price import Price, price
 from cpb.conformal.quantile import Ranking, Risk, Sample, least_that_works
 from cpb.conformal.rule import Group, Quantiles, Rule
-from cpb.dataset import Dataset
-from cpb.errors import UnsupportedError
+from cpb.data.dataset import Dataset
+from cpb.data.units import Units
 from cpb.matching.labelled import Labelled
-from cpb.settings import Settings
-from cpb.text import percent
-from cpb.units import Units
+from cpb.settings.guarantee import GuaranteeSettings
+from cpb.support.arrays import Floats, Mask
+from cpb.support.errors import UnsupportedError
+from cpb.support.text import percent
 
 _FIT_SHARE = 1 / 3
 # The search gains nothing from more than all three of these.
@@ -33,21 +33,25 @@ _LUCK = 0.05  # the chance of a calibration for a detector that no margin is eno
 
 
 class WholeImageLevel(Level):
-    item = "image"
+    item, splits = "image", 10
 
     @abstractmethod
-    def rank(self, settings: Settings, images: ImagesWithObjects, needed: Floats) -> Ranking:
+    def rank(
+        self, settings: GuaranteeSettings, images: ImagesWithObjects, needed: Floats
+    ) -> Ranking:
         """The images' losses, given the t that covers each object."""
 
     @abstractmethod
     def describe_uncoverable(self, share: str) -> str:
         """What it means that this much loss is left at any margin."""
 
-    def other_options(self, units: Units, settings: Settings, works: Works) -> list[str]:
+    def other_options(self, units: Units, settings: GuaranteeSettings, works: Works) -> list[str]:
         """Remedies for a refusal that only this level has."""
         return []
 
-    def calibrate(self, labelled: Labelled, units: Units, settings: Settings) -> Calibration:
+    def calibrate(
+        self, labelled: Labelled, units: Units, settings: GuaranteeSettings
+    ) -> Calibration:
         data = labelled.data
         whole, works = ImagesWithObjects(data, units), partial(self._works, data)
         if whole.sample.units < (needed := _units_needed(Risk.of(settings))):
@@ -91,11 +95,13 @@ class WholeImageLevel(Level):
         scores = _enough_covered_at(images, needed_per_object(data, rule.shape), coverage.beta)
         return scores - rule.groups[0].t.outer[0]
 
-    def price(self, coverage: Coverage, threshold: float) -> Price:
+    def price(self, coverage: Coverage, threshold: float) -> BoxCost:
         data, pictures = coverage.labelled.data, coverage.labelled.pictures
-        return price(coverage.boxes.outer, data.detections.image, data.images, pictures, threshold)
+        return box_cost(
+            coverage.boxes.outer, data.detections.image, data.images, pictures, threshold
+        )
 
-    def _works(self, data: Dataset, units: Units, asked: Settings) -> bool:
+    def _works(self, data: Dataset, units: Units, asked: GuaranteeSettings) -> bool:
         """Whether calibrating with every detection of `data` would succeed."""
         images, needed = ImagesWithObjects(data, units), needed_at_best(data)
         if not images.sample.n:
@@ -107,7 +113,12 @@ class WholeImageLevel(Level):
         return all(math.isfinite(_threshold_beyond_luck(one, Risk.of(asked))) for one in rankings)
 
     def _too_many_misses(
-        self, ranking: Ranking, threshold: float, data: Dataset, units: Units, settings: Settings
+        self,
+        ranking: Ranking,
+        threshold: float,
+        data: Dataset,
+        units: Units,
+        settings: GuaranteeSettings,
     ) -> UnsupportedError:
         share, works = ranking.uncoverable_share, partial(self._works, data)
         cause = (
@@ -131,13 +142,15 @@ class WholeImageLevel(Level):
 
 
 class ImageLevel(WholeImageLevel):
-    def rank(self, settings: Settings, images: ImagesWithObjects, needed: Floats) -> Ranking:
+    def rank(
+        self, settings: GuaranteeSettings, images: ImagesWithObjects, needed: Floats
+    ) -> Ranking:
         return Ranking(_enough_covered_at(images, needed, settings.beta), images.sample)
 
-    def promised(self, settings: Settings) -> tuple[str, ...]:
+    def promised(self, settings: GuaranteeSettings) -> tuple[str, ...]:
         return ("image",)
 
-    def wording(self, settings: Settings, share: str, unit: str | None) -> Wording:
+    def wording(self, settings: GuaranteeSettings, share: str, unit: str | None) -> Wording:
         most = f"at least {percent(1 - settings.beta)}" if settings.beta else "all"
         images = f"a new {unit}'s images" if unit else "the images"
         return Wording(
@@ -149,7 +162,7 @@ class ImageLevel(WholeImageLevel):
     def describe_uncoverable(self, share: str) -> str:
         return f"{share} of the images have too many objects with no detection of their class"
 
-    def other_options(self, units: Units, settings: Settings, works: Works) -> list[str]:
+    def other_options(self, units: Units, settings: GuaranteeSettings, works: Works) -> list[str]:
         beta = least_that_works(
             lambda beta: beta > settings.beta and works(units, replace(settings, beta=beta))
         )
@@ -157,13 +170,15 @@ class ImageLevel(WholeImageLevel):
 
 
 class RecallLevel(WholeImageLevel):
-    def rank(self, settings: Settings, images: ImagesWithObjects, needed: Floats) -> Ranking:
+    def rank(
+        self, settings: GuaranteeSettings, images: ImagesWithObjects, needed: Floats
+    ) -> Ranking:
         return Ranking(needed, images.sample, images.of_object)
 
-    def promised(self, settings: Settings) -> tuple[str, ...]:
+    def promised(self, settings: GuaranteeSettings) -> tuple[str, ...]:
         return ("recall",)
 
-    def wording(self, settings: Settings, share: str, unit: str | None) -> Wording:
+    def wording(self, settings: GuaranteeSettings, share: str, unit: str | None) -> Wording:
         image = f"an image of a new {unit}" if unit else "a new image"
         return Wording(
             f"at least {share} of the objects in {image}, missed ones included, lie "
@@ -175,7 +190,7 @@ class RecallLevel(WholeImageLevel):
         return f"on average {share} of an image's objects have no detection of their class in it"
 
 
-def inside_the_union(settings: Settings) -> str:
+def inside_the_union(settings: GuaranteeSettings) -> str:
     return (
         "inside the union of the conformal boxes of their class "
         f"(raw score {settings.threshold:g} or more)"
@@ -218,7 +233,7 @@ def _threshold_beyond_luck(ranking: Ranking, risk: Risk) -> float:
 
 
 def _fitting_images(
-    data: Dataset, whole: ImagesWithObjects, units: Units, settings: Settings
+    data: Dataset, whole: ImagesWithObjects, units: Units, settings: GuaranteeSettings
 ) -> Mask | None:
     """The images that choose the threshold and the shape, or None. This looks at counts only."""
     if settings.score_threshold is not None and METHODS[settings.method].fit is None:

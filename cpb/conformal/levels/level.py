@@ -5,15 +5,15 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from cpb.boxes import Floats
+from cpb.conformal.cost import BoxCost
 from cpb.conformal.coverage import Coverage, Measure
 from cpb.conformal.estimates import Estimate
-from cpb.conformal.price import Price
 from cpb.conformal.quantile import Sample
 from cpb.conformal.rule import Quantiles, Rule
+from cpb.data.units import Units
 from cpb.matching.labelled import Labelled
-from cpb.settings import Settings
-from cpb.units import Units
+from cpb.settings.guarantee import GuaranteeSettings
+from cpb.support.arrays import Floats
 
 
 @dataclass(frozen=True)
@@ -38,17 +38,20 @@ class Wording(NamedTuple):
 
 class Level(ABC):
     item: str  # what gets a score: "pair" or "image"
+    splits: int  # how many calibrations `compare` can afford
 
     @abstractmethod
-    def calibrate(self, labelled: Labelled, units: Units, settings: Settings) -> Calibration:
+    def calibrate(
+        self, labelled: Labelled, units: Units, settings: GuaranteeSettings
+    ) -> Calibration:
         """`labelled` holds every detection that may take part."""
 
     @abstractmethod
-    def promised(self, settings: Settings) -> tuple[str, ...]:
+    def promised(self, settings: GuaranteeSettings) -> tuple[str, ...]:
         """The measures that have a guarantee."""
 
     @abstractmethod
-    def wording(self, settings: Settings, share: str, unit: str | None) -> Wording:
+    def wording(self, settings: GuaranteeSettings, share: str, unit: str | None) -> Wording:
         """`share` is the promised one, and `unit` names a group of items, if they form any."""
 
     @abstractmethod
@@ -59,7 +62,7 @@ class Level(ABC):
         """A level with a measure of its own adds it here."""
         return coverage.measure(name)
 
-    def price(self, coverage: Coverage, threshold: float) -> Price | None:
+    def price(self, coverage: Coverage, threshold: float) -> BoxCost | None:
         """What the boxes cost, where excess area does not tell."""
         return None
 

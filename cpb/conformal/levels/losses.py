@@ -4,13 +4,14 @@ from collections.abc import Callable
 
 import numpy as np
 
-from cpb.boxes import OUTWARD, Floats
 from cpb.conformal.methods.shape import Shape
 from cpb.conformal.quantile import Ranking, Sample
 from cpb.conformal.union import Growth
-from cpb.dataset import Dataset
-from cpb.parallel import in_blocks
-from cpb.units import Units
+from cpb.data.boxes import OUTWARD
+from cpb.data.dataset import Dataset
+from cpb.data.units import Units
+from cpb.support.arrays import Floats
+from cpb.support.parallel import in_blocks
 
 
 class ImagesWithObjects:

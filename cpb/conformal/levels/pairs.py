@@ -2,12 +2,10 @@
 
 import math
 from abc import abstractmethod
+from dataclasses import replace
 
 import numpy as np
-from msgspec.structs import replace
 
-from cpb.arrays import marked, rows_by_value
-from cpb.boxes import SIDES, Boxes, Floats, Ints, Mask, largest_side
 from cpb.conformal.coverage import Coverage
 from cpb.conformal.estimates import Estimate
 from cpb.conformal.levels.level import Calibration, Level, Wording
@@ -18,10 +16,12 @@ from cpb.conformal.methods.shape import Pairs
 from cpb.conformal.pictures import Border, PictureSizes, choose_border
 from cpb.conformal.quantile import Ranking, Risk, Sample
 from cpb.conformal.rule import Group, Quantiles, Rule, band_names, members_of
-from cpb.errors import UnsupportedError
+from cpb.data.boxes import SIDES, Boxes, largest_side
+from cpb.data.units import Units
 from cpb.matching.labelled import Labelled
-from cpb.settings import Settings
-from cpb.units import Units
+from cpb.settings.guarantee import GuaranteeSettings
+from cpb.support.arrays import Floats, Ints, Mask, mask_of_rows, rows_by_value
+from cpb.support.errors import UnsupportedError
 
 # The share of units that fit a shape rises from 0 to its most between these numbers of units.
 _MOST_FIT_SHARE, _FIT_FROM_UNITS, _FULL_FIT_UNITS = 0.3, 50, 500
@@ -30,17 +30,19 @@ _MISSED_ARE_NOT_COVERED = "objects that the detector missed are not covered"
 
 
 class PairLevel(Level):
-    item = "pair"
+    item, splits = "pair", 100
 
     @abstractmethod
-    def takes_largest_side(self, settings: Settings) -> bool:
+    def takes_largest_side(self, settings: GuaranteeSettings) -> bool:
         """Whether a pair has one score, that of its worst side, and not one for each side."""
 
     @abstractmethod
-    def risk(self, settings: Settings) -> Risk:
+    def risk(self, settings: GuaranteeSettings) -> Risk:
         """The risk of each quantile."""
 
-    def calibrate(self, labelled: Labelled, units: Units, settings: Settings) -> Calibration:
+    def calibrate(
+        self, labelled: Labelled, units: Units, settings: GuaranteeSettings
+    ) -> Calibration:
         matches, data = labelled.matches, labelled.matches.data
         found, true = matches.found, matches.true.corners
         self._require_enough_pairs(found, units, settings)
@@ -83,7 +85,7 @@ class PairLevel(Level):
             settings.by,
             settings.size_bands if settings.by == "size" else (),
             border.overhang,
-            PictureSizes.of(data.images.sizes[marked(matches.found.image, len(data.images))]),
+            PictureSizes.of(data.images.sizes[mask_of_rows(matches.found.image, len(data.images))]),
             settings.clip,
         )
         source = units.independent.in_fixed_order()[data.objects.image]
@@ -102,7 +104,9 @@ class PairLevel(Level):
         )
         return np.where(pairs > 0, totals / np.maximum(pairs, 1), -np.inf)
 
-    def _require_enough_pairs(self, found: Boxes, units: Units, settings: Settings) -> None:
+    def _require_enough_pairs(
+        self, found: Boxes, units: Units, settings: GuaranteeSettings
+    ) -> None:
         if not len(found):
             raise UnsupportedError(
                 f"No detection pairs with an object at a score of {settings.threshold:g} or more "
@@ -110,7 +114,7 @@ class PairLevel(Level):
                 "files with `cpb match`, or lower --score-threshold."
             )
 
-        def works(other_units: Units, asked: Settings) -> bool:
+        def works(other_units: Units, asked: GuaranteeSettings) -> bool:
             return self._is_enough(other_units.of_boxes(found.image), asked)
 
         if not works(units, settings):
@@ -121,10 +125,12 @@ class PairLevel(Level):
             noun = f"{units.noun} with a detected object"
             raise too_few_units(count, needed, noun, units, settings, works)
 
-    def _is_enough(self, unit: Ints, settings: Settings) -> bool:
+    def _is_enough(self, unit: Ints, settings: GuaranteeSettings) -> bool:
         return Sample(unit).supports(self.risk(settings))
 
-    def _groups(self, found: Boxes, unit: Ints, settings: Settings) -> list[tuple[list[int], Ints]]:
+    def _groups(
+        self, found: Boxes, unit: Ints, settings: GuaranteeSettings
+    ) -> list[tuple[list[int], Ints]]:
         """The members and rows of each group of --by. Those too small to stand alone are pooled."""
         if settings.by is None:
             return []
@@ -139,7 +145,9 @@ class PairLevel(Level):
         pool = np.flatnonzero(np.isin(member, small))
         return [*groups, (small, pool)] if self._is_enough(unit[pool], settings) else groups
 
-    def _fitting_pairs(self, found: Boxes, units: Units, settings: Settings) -> Mask | None:
+    def _fitting_pairs(
+        self, found: Boxes, units: Units, settings: GuaranteeSettings
+    ) -> Mask | None:
         """The pairs that a shape is fitted on, or None. This looks at counts, never at errors."""
         count = Sample(units.of_image[found.image]).units
         share = min(
@@ -159,7 +167,7 @@ class PairLevel(Level):
         return fitting if not before or 3 * after > 2 * before else None
 
     def _border(
-        self, true: Floats, sizes: Floats, samples: list[Sample], settings: Settings
+        self, true: Floats, sizes: Floats, samples: list[Sample], settings: GuaranteeSettings
     ) -> Border:
         # The argument in `choose_border` is about the average over calibration sets.
         if METHODS[settings.method].fit is None or settings.clip or settings.delta:
@@ -167,7 +175,9 @@ class PairLevel(Level):
         spare = min(sample.allowed_unit_loss(self.risk(settings).alpha) for sample in samples)
         return choose_border(true, sizes, samples[0], float(spare))
 
-    def _score_columns(self, scores: Floats, border: Border, settings: Settings) -> list[Floats]:
+    def _score_columns(
+        self, scores: Floats, border: Border, settings: GuaranteeSettings
+    ) -> list[Floats]:
         """The scores that each get a quantile. An inner side's score is minus the outer side's."""
         outer = scores if border.beyond is None else np.where(border.beyond, np.inf, scores)
         if self.takes_largest_side(settings):
@@ -176,16 +186,16 @@ class PairLevel(Level):
 
 
 class CoordinateLevel(PairLevel):
-    def takes_largest_side(self, settings: Settings) -> bool:
+    def takes_largest_side(self, settings: GuaranteeSettings) -> bool:
         return False
 
-    def risk(self, settings: Settings) -> Risk:
+    def risk(self, settings: GuaranteeSettings) -> Risk:
         return Risk.of(settings)
 
-    def promised(self, settings: Settings) -> tuple[str, ...]:
+    def promised(self, settings: GuaranteeSettings) -> tuple[str, ...]:
         return SIDES
 
-    def wording(self, settings: Settings, share: str, unit: str | None) -> Wording:
+    def wording(self, settings: GuaranteeSettings, share: str, unit: str | None) -> Wording:
         return Wording(
             f"that side of the conformal box holds for at least {share} of "
             f"{_detected_objects(settings, unit)}",
@@ -195,17 +205,17 @@ class CoordinateLevel(PairLevel):
 
 
 class BoxLevel(PairLevel):
-    def takes_largest_side(self, settings: Settings) -> bool:
+    def takes_largest_side(self, settings: GuaranteeSettings) -> bool:
         return METHODS[settings.method].fit is not None or settings.correction == "max"
 
-    def risk(self, settings: Settings) -> Risk:
+    def risk(self, settings: GuaranteeSettings) -> Risk:
         sides = 8 if settings.inner else 4
         return Risk.of(settings, 1 if self.takes_largest_side(settings) else sides)
 
-    def promised(self, settings: Settings) -> tuple[str, ...]:
+    def promised(self, settings: GuaranteeSettings) -> tuple[str, ...]:
         return ("both",) if settings.inner else ("box",)
 
-    def wording(self, settings: Settings, share: str, unit: str | None) -> Wording:
+    def wording(self, settings: GuaranteeSettings, share: str, unit: str | None) -> Wording:
         promise = f"at least {share} of {_detected_objects(settings, unit)} lie wholly inside "
         promise += "their conformal box"
         if settings.inner:
@@ -213,11 +223,11 @@ class BoxLevel(PairLevel):
         return Wording(promise, _MISSED_ARE_NOT_COVERED)
 
 
-def _detected_objects(settings: Settings, unit: str | None) -> str:
+def _detected_objects(settings: GuaranteeSettings, unit: str | None) -> str:
     objects = f"a new {unit}'s detected objects" if unit else "the detected objects"
     return f"{objects} (raw score {settings.threshold:g} or more, IoU {settings.iou:g} or more)"
 
 
-def _quantiles(values: list[float], settings: Settings) -> Quantiles:
+def _quantiles(values: list[float], settings: GuaranteeSettings) -> Quantiles:
     t = values * 8 if len(values) == 1 else values
     return Quantiles((t[0], t[1], t[2], t[3]), (t[4], t[5], t[6], t[7]) if settings.inner else None)

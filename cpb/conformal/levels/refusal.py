@@ -1,21 +1,20 @@
 """Refusing a guarantee that the data cannot support, with remedies that are known to work."""
 
 from collections.abc import Callable
-
-from msgspec.structs import replace
+from dataclasses import replace
 
 from cpb.conformal.quantile import exact, least_that_works
-from cpb.errors import UnsupportedError
-from cpb.settings import Settings
-from cpb.text import counted, percent
-from cpb.units import Units
+from cpb.data.units import Units
+from cpb.settings.guarantee import GuaranteeSettings
+from cpb.support.errors import UnsupportedError
+from cpb.support.text import counted, percent
 
 # Whether a calibration with other units and settings would succeed.
-Works = Callable[[Units, Settings], bool]
+Works = Callable[[Units, GuaranteeSettings], bool]
 
 
 def too_few_units(
-    found: int, needed: int, noun: str, units: Units, settings: Settings, works: Works
+    found: int, needed: int, noun: str, units: Units, settings: GuaranteeSettings, works: Works
 ) -> UnsupportedError:
     """`noun` names a unit that counts, as in "video with detected objects"."""
     asked = f"{percent(float(1 - exact(settings.alpha)))} coverage"
@@ -30,7 +29,7 @@ def too_few_units(
     return refusal(cause, supported_options(units, settings, works))
 
 
-def supported_options(units: Units, settings: Settings, works: Works) -> list[str]:
+def supported_options(units: Units, settings: GuaranteeSettings, works: Works) -> list[str]:
     """Changes of the settings that work, those that give up the least first."""
     options = []
     if settings.correction == "bonferroni" and works(units, replace(settings, correction="max")):
@@ -48,7 +47,7 @@ def supported_options(units: Units, settings: Settings, works: Works) -> list[st
     return options
 
 
-def least_alpha(units: Units, settings: Settings, works: Works) -> float | None:
+def least_alpha(units: Units, settings: GuaranteeSettings, works: Works) -> float | None:
     return least_that_works(
         lambda alpha: alpha > settings.alpha and works(units, replace(settings, alpha=alpha))
     )

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cpb.boxes import OUTWARD, Floats, Sides, extents, residuals
+from cpb.conformal.cost import flagged_shares
 from cpb.conformal.levels.losses import (
     ImagesWithObjects,
     RankImages,
@@ -20,13 +20,14 @@ from cpb.conformal.levels.losses import (
 from cpb.conformal.methods import METHODS, AnyShape
 from cpb.conformal.methods.paper import Multiplicative
 from cpb.conformal.methods.powers import Powers
-from cpb.conformal.price import flagged_shares
 from cpb.conformal.quantile import Ranking, Risk, Sample
-from cpb.curve import Curve
-from cpb.dataset import Dataset
+from cpb.data.boxes import OUTWARD, Sides, extents, residuals
+from cpb.data.dataset import Dataset
+from cpb.data.units import Units
 from cpb.matching.matches import match
-from cpb.settings import Settings
-from cpb.units import Units
+from cpb.settings.guarantee import GuaranteeSettings
+from cpb.support.arrays import Floats
+from cpb.support.curve import Curve
 
 _BOXES_PER_OBJECT = 0.5 * 1.15 ** np.arange(23)  # the thresholds tried keep this many
 _SHAPE_OPTIONS = {
@@ -49,14 +50,14 @@ class _Choice(NamedTuple):
     score_slope: float = 0
 
 
-def lowest_threshold(data: Dataset, settings: Settings) -> float:
+def lowest_threshold(data: Dataset, settings: GuaranteeSettings) -> float:
     """The given threshold, or else one that every detection passes."""
     if settings.score_threshold is not None:
         return settings.score_threshold
     return float(math.floor(data.detections.scores.min(initial=0)))
 
 
-def fixed_shape(settings: Settings) -> AnyShape:
+def fixed_shape(settings: GuaranteeSettings) -> AnyShape:
     """The method's shape; for one that fits, what it uses without the data for a search."""
     method = METHODS[settings.method]
     assert isinstance(method.shape, AnyShape)
@@ -65,7 +66,12 @@ def fixed_shape(settings: Settings) -> AnyShape:
 
 class Search:
     def __init__(
-        self, data: Dataset, units: Units, final: Sample, rank: RankImages, settings: Settings
+        self,
+        data: Dataset,
+        units: Units,
+        final: Sample,
+        rank: RankImages,
+        settings: GuaranteeSettings,
     ) -> None:
         """`data` is the fitting images. Of the `final` sample, only the counts are known here."""
         self._data, self._settings, self._above = data, settings, cache(data.above)

@@ -16,11 +16,12 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
-from cpb.boxes import Boxes, Floats, Ints, box_hashes, extents, heights, largest_side, residuals
 from cpb.conformal.methods.learned import TERMS, Features, Learned, Standard, geometry
 from cpb.conformal.methods.shape import Method, Pairs
-from cpb.curve import Curve
-from cpb.settings import Settings
+from cpb.data.boxes import Boxes, box_hashes, extents, heights, largest_side, residuals
+from cpb.settings.guarantee import GuaranteeSettings
+from cpb.support.arrays import Floats, Ints
+from cpb.support.curve import Curve
 
 MOST_PAIRS = 50_000  # the fit gains nothing from more
 _MOST_PAIRS_OF_ONE_SOURCE = 100  # a long video weighs as much as this many pairs
@@ -41,7 +42,7 @@ _HEIGHT_KNOTS = (0.01, 0.25, 0.5, 0.75, 0.99)  # as quantiles of height
 _FAILURE_SOFTNESS = 0.15  # the width, in logs of t, of the smooth step from covered to uncovered
 
 
-def fit(pairs: Pairs, settings: Settings) -> Learned:
+def fit(pairs: Pairs, settings: GuaranteeSettings) -> Learned:
     # Taking pairs by hash gives a random sample, and sums that ignore the order of the file.
     rows = np.argsort(box_hashes(pairs.found.corners) + 3 * box_hashes(pairs.true))[:MOST_PAIRS]
     found, true, source = pairs.found[rows], pairs.true[rows], pairs.source[rows]

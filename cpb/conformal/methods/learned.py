@@ -9,9 +9,10 @@ from functools import cached_property
 import numpy as np
 from msgspec import Struct
 
-from cpb.boxes import Boxes, Floats, Sides, extents
 from cpb.conformal.methods.shape import Shape
-from cpb.curve import Curve
+from cpb.data.boxes import Boxes, Sides, extents
+from cpb.support.arrays import Floats
+from cpb.support.curve import Curve
 
 TERMS = ("1", "log size", "log aspect", "centre x", "centre y", "score rank", "log size squared")
 _LEAST_DOUBT = 0.15  # a score of 1 does not mean a perfect box

@@ -4,8 +4,9 @@ from typing import ClassVar
 
 import numpy as np
 
-from cpb.boxes import Boxes, Floats, extents
 from cpb.conformal.methods.shape import Method, Shape
+from cpb.data.boxes import Boxes, extents
+from cpb.support.arrays import Floats
 
 
 class Additive(Shape, tag="additive"):

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from cpb.boxes import Boxes, Floats, Sides, extents
 from cpb.conformal.methods.shape import Shape
-from cpb.curve import Curve
+from cpb.data.boxes import Boxes, Sides, extents
+from cpb.support.arrays import Floats
+from cpb.support.curve import Curve
 
 
 class Powers(Shape, tag="powers"):

@@ -7,9 +7,10 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 from msgspec import Struct
 
-from cpb.boxes import Boxes, Floats, Ints, residuals
-from cpb.parallel import in_blocks
-from cpb.settings import Settings
+from cpb.data.boxes import Boxes, residuals
+from cpb.settings.guarantee import GuaranteeSettings
+from cpb.support.arrays import Floats, Ints
+from cpb.support.parallel import in_blocks
 
 
 class Shape(Struct, tag_field="kind", forbid_unknown_fields=True):
@@ -45,4 +46,4 @@ class Method:
     shape: Shape  # the one that is used as long as nothing is fitted
     # A method that can fit a shape is cpb's own. It also takes one quantile for the whole box, and
     # stops margins at the picture's border. The others are the paper's, and stay exactly so.
-    fit: Callable[[Pairs, Settings], Shape] | None = None
+    fit: Callable[[Pairs, GuaranteeSettings], Shape] | None = None

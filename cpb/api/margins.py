@@ -1,0 +1,135 @@
+"""`cpb.Margins`: a calibration that can be loaded, saved, and applied to arrays."""
+
+import dataclasses
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from msgspec.structs import asdict
+from numpy.typing import ArrayLike
+
+from cpb.conformal import margins as core
+from cpb.data.boxes import Boxes
+from cpb.io.margin_file import encode_margins, read_margins
+from cpb.support import files
+from cpb.support.arrays import Floats, Ints, Mask, look_up
+from cpb.support.errors import DataError
+from cpb.support.paths import PathLike
+
+
+@dataclass(frozen=True)
+class ConformalBoxes:
+    """One row for each detection given. Rows that are not `kept` hold their own box."""
+
+    boxes: Floats
+    scores: Floats  # recalibrated, if the margin file has a calibrator
+    kept: Mask  # at or above the threshold, of a selected class, and not empty
+    inner: Floats | None  # with --inner; NaN where there is none
+    without_own_guarantee: Mask  # kept, but of a class, size or resolution that calibration lacked
+    rescaled: Mask  # kept, and on a picture of another resolution
+
+
+class Margins(core.Margins):
+    @classmethod
+    def of(cls, calibrated: core.Margins) -> Self:
+        return cls(**asdict(calibrated))
+
+    @classmethod
+    def load(cls, path: PathLike) -> Self:
+        return read_margins(path, cls)
+
+    def save(self, path: PathLike) -> None:
+        files.write(path, [self.encoded()])
+
+    def _repr_html_(self) -> str | None:
+        import cpb.render.margins  # noqa: F401 (only now, to keep an inference loop light)
+
+        return super()._repr_html_()
+
+    def encoded(self) -> bytes:
+        return encode_margins(self)
+
+    def apply(
+        self,
+        boxes: ArrayLike,
+        scores: ArrayLike,
+        classes: ArrayLike,
+        image_size: ArrayLike | None = None,
+        *,
+        class_offset: int | None = None,
+        dt_classes: str | Sequence[str] | None = None,
+    ) -> ConformalBoxes:
+        """Enlarge detections.
+
+        `boxes` is (n, 4): x_min, y_min, x_max, y_max in pixels. `classes` holds names, or ids as
+        the calibration's truth (or its `dt_classes` or `dt_index`) has them; the last two arguments
+        read ids otherwise. `image_size` is (width, height), or one such row for each box. With it,
+        margins stop at the picture's border and follow a change of resolution.
+        """
+        corners, score, keys, sizes = _as_arrays(boxes, scores, classes, image_size)
+        names = dt_classes.split(",") if isinstance(dt_classes, str) else dt_classes
+        label = self._array_labels(keys, class_offset, None if names is None else tuple(names))
+        found = Boxes(corners, np.zeros(len(label), np.int64), label, score)
+        result = self.enlarge(found, sizes, "The input", "Multiply them by the image's size.")
+
+        def for_all_rows(of_kept: Any, rest: Any) -> Any:
+            rest[result.kept] = of_kept
+            return rest
+
+        inner, none = result.boxes.inner, np.zeros(len(label), bool)
+        return ConformalBoxes(
+            for_all_rows(result.boxes.outer, corners),
+            score if self.calibrator is None else self.calibrator.apply(score, label),
+            result.kept,
+            None if inner is None else for_all_rows(inner, np.full_like(corners, np.nan)),
+            for_all_rows(result.without_own_guarantee, none.copy()),
+            for_all_rows(result.rescaled, none),
+        )
+
+    def _array_labels(
+        self, classes: list[Any], class_offset: int | None, dt_classes: tuple[str, ...] | None
+    ) -> Ints:
+        known = self._known_labels.setdefault((class_offset, dt_classes), {})
+        if new := sorted(set(classes).difference(known), key=str):
+            given = {"class_offset": class_offset, "dt_classes": dt_classes}
+            changes: dict[str, Any] = {
+                key: value for key, value in given.items() if value is not None
+            }
+            settings = dataclasses.replace(self.settings, **changes)
+            keys = [(one, None) if isinstance(one, str) else one for one in new]
+            known.update(zip(new, self.labels_of(keys, settings, "The input").tolist()))
+        return look_up(known, classes)
+
+    @cached_property
+    def _known_labels(self) -> dict[Hashable, dict[Hashable, int]]:
+        return {}
+
+
+def _as_arrays(
+    boxes: ArrayLike, scores: ArrayLike, classes: ArrayLike, image_size: ArrayLike | None
+) -> tuple[Floats, Floats, list[Any], Floats]:
+    try:
+        corners, score = (np.asarray(values).astype(float) for values in (boxes, scores))
+        keys = np.asarray(classes)
+        size = np.asarray((np.nan, np.nan) if image_size is None else image_size).astype(float)
+    except (ValueError, TypeError) as error:
+        raise DataError(
+            "boxes, scores and image_size must be arrays of numbers with rows of equal length, "
+            f"and classes a flat list ({error})."
+        ) from None
+    if not corners.size:
+        corners = corners.reshape(0, 4)
+    if corners.shape[1:] != (4,) or not corners.shape[:1] == score.shape == keys.shape:
+        raise DataError(
+            "boxes, scores and classes must have the shapes (n, 4), (n,) and (n,), but have "
+            f"{corners.shape}, {score.shape} and {keys.shape}."
+        )
+    if not (np.isfinite(corners).all() and np.isfinite(score).all()):
+        raise DataError("boxes and scores must be finite, but hold NaN or infinity.")
+    if size.shape not in ((2,), (len(corners), 2)) or (size <= 0).any() or np.isinf(size).any():
+        raise DataError(
+            "image_size must be (width, height) in pixels, or one such row for each box."
+        )
+    return corners, score, keys.tolist(), np.broadcast_to(size, (len(corners), 2))

@@ -1,0 +1,1 @@
+"""The core types: boxes, images, classes, data sets and units."""

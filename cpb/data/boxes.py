@@ -1,0 +1,165 @@
+"""Boxes as columns, and geometry on arrays of (x_min, y_min, x_max, y_max)."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from cpb.support.arrays import Floats, Hashes, Ints, Mask
+
+Sides = tuple[float, float, float, float]
+
+SIDES = ("x_min", "y_min", "x_max", "y_max")
+OUTWARD = np.array([-1.0, -1.0, 1.0, 1.0])
+# Lengths closer than this are equal: x + w and its like are not exact in floating point.
+SLACK = 1e-9
+
+
+@dataclass(frozen=True)
+class Boxes:
+    """True objects, ignore regions or detections: one row a box."""
+
+    corners: Floats
+    image: Ints
+    label: Ints
+    score: Floats | None = None
+    # What `apply` wrote beside the detector's own box and score. NaN where it wrote nothing.
+    shipped: Floats | None = None
+    shipped_inner: Floats | None = None
+    shipped_score: Floats | None = None
+    uncertainty: Floats | None = None
+    # Detections that cannot count as false, because their class is not fully labelled there.
+    unverifiable: Mask | None = None
+    # Among ignore regions: 1 for an ignored object, which excuses only a detection that pairs with
+    # it. 0 or NaN for a region proper, which excuses any number of detections inside it.
+    is_single_object: Floats | None = None
+    # Index into a list of the distinct sets of annotation fields.
+    tag: Ints | None = None
+    # How the file gives the box; NaN is like 0. Degrees about its centre, which `corners` takes in
+    # once it holds corners; and 1 if it has only a polygon or mask.
+    rotation: Floats | None = None
+    from_outline: Floats | None = None
+
+    def __len__(self) -> int:
+        return len(self.image)
+
+    def __getitem__(self, rows: Ints | Mask | slice) -> "Boxes":
+        if isinstance(rows, slice):
+            return Boxes(**{k: v[rows] for k, v in vars(self).items() if v is not None})
+        if rows.dtype == bool:
+            if rows.all():
+                return self
+            rows = np.flatnonzero(rows)
+        return Boxes(**{k: v.take(rows, axis=0) for k, v in vars(self).items() if v is not None})
+
+    @property
+    def scores(self) -> Floats:
+        assert self.score is not None, "only detections have scores"
+        return self.score
+
+    @staticmethod
+    def joined(parts: Sequence["Boxes"]) -> "Boxes":
+        """One table of all the parts. A column that only some of them have is NaN in the rest."""
+        shapes = {k: v.shape[1:] for p in parts for k, v in vars(p).items() if v is not None}
+
+        def column(part: Boxes, name: str) -> Floats:
+            found = getattr(part, name)
+            return np.full((len(part), *shapes[name]), np.nan) if found is None else found
+
+        return Boxes(**{k: np.concatenate([column(p, k) for p in parts]) for k in shapes})  # type: ignore[arg-type]
+
+
+def widths(corners: Floats) -> Floats:
+    return corners[:, 2] - corners[:, 0]
+
+
+def heights(corners: Floats) -> Floats:
+    return corners[:, 3] - corners[:, 1]
+
+
+def areas(corners: Floats) -> Floats:
+    return widths(corners) * heights(corners)
+
+
+def extents(corners: Floats) -> Floats:
+    """For each side, the box's length across it: width, height, width, height."""
+    lengths = np.empty_like(corners)
+    lengths[:, 0] = lengths[:, 2] = widths(corners)
+    lengths[:, 1] = lengths[:, 3] = heights(corners)
+    return lengths
+
+
+def is_empty(corners: Floats) -> Mask:
+    return (corners[:, 2] <= corners[:, 0]) | (corners[:, 3] <= corners[:, 1])
+
+
+def turned_extents(corners: Floats, degrees: Floats) -> Floats:
+    """The upright box around each box that is turned about its centre. An empty box stays empty."""
+    angle = np.radians(np.where(is_empty(corners), 0, np.nan_to_num(degrees)))
+    cosine, sine = np.abs(np.cos(angle)).round(15), np.abs(np.sin(angle)).round(15)
+    width, height = widths(corners), heights(corners)
+    growth = np.c_[width * (cosine - 1) + height * sine, height * (cosine - 1) + width * sine]
+    extent: Floats = corners + np.tile(growth / 2, 2) * OUTWARD
+    return extent
+
+
+def intersections(a: Floats, b: Floats) -> Floats:
+    """The area that each row of `a` shares with the same row of `b`."""
+    across = np.minimum(a[:, 2], b[:, 2]) - np.maximum(a[:, 0], b[:, 0])
+    down = np.minimum(a[:, 3], b[:, 3]) - np.maximum(a[:, 1], b[:, 1])
+    shared: Floats = np.maximum(across, 0) * np.maximum(down, 0)
+    return shared
+
+
+def ious(a: Floats, b: Floats) -> Floats:
+    shared = intersections(a, b)
+    return shared / (areas(a) + areas(b) - shared)
+
+
+def residuals(predicted: Floats, true: Floats) -> Floats:
+    """How far the truth sticks out of the prediction on each side; negative where it is inside."""
+    beyond: Floats = (true - predicted) * OUTWARD
+    return beyond
+
+
+def sides_covered(outer: Floats, true: Floats) -> Mask:
+    return residuals(outer, true) <= SLACK
+
+
+def contains(outer: Floats, true: Floats) -> Mask:
+    covered = sides_covered(outer, true)
+    return covered[:, 0] & covered[:, 1] & covered[:, 2] & covered[:, 3]
+
+
+def largest_side(values: Floats) -> Floats:
+    """`values.max(axis=1)` for four columns, several times faster."""
+    return np.maximum(
+        np.maximum(values[:, 0], values[:, 1]), np.maximum(values[:, 2], values[:, 3])
+    )
+
+
+def fit_in(corners: Floats, image_size: tuple[float, float]) -> bool:
+    """Whether the boxes can all be on pictures of that size: none has its centre beyond it."""
+    return bool(((corners[:, :2] + corners[:, 2:]) / 2 <= image_size).all())
+
+
+def clip_to_image(corners: Floats, image_sizes: Floats) -> Floats:
+    return np.clip(corners, 0, np.concatenate([image_sizes, image_sizes], axis=-1))
+
+
+def scramble_hashes(values: Hashes) -> Hashes:
+    """A hash of each value (the finaliser of SplitMix64)."""
+    values = (values ^ (values >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
+    values = (values ^ (values >> 27)) * np.uint64(0x94D049BB133111EB)
+    return (values ^ (values >> 31)).astype(np.uint64, copy=False)
+
+
+def box_hashes(corners: Floats) -> Hashes:
+    """A hash of each box that is the same in every file format.
+
+    It breaks ties without regard to the order of records. The odd offset keeps decimal
+    coordinates off the edges of the grid, where the last bit would decide the cell.
+    """
+    cells = np.floor(corners * 4096 + 0.318309886).astype(np.int64).view(np.uint64)
+    primes = np.array([2**61 - 1, 1_000_000_007**2, 998_244_353**2, 2_147_483_647], np.uint64)
+    return scramble_hashes(cells @ primes)

@@ -1,0 +1,219 @@
+"""From two paths to a `Dataset`."""
+
+import logging
+import math
+from collections import Counter
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from cpb.data.boxes import Boxes, is_empty
+from cpb.data.classes import UNLISTED, UNSELECTED, ClassTable
+from cpb.data.dataset import Dataset
+from cpb.data.images import sizes_needed
+from cpb.data.keys import ImageKey, is_frame_id
+from cpb.io.joining.diagnosis import check_reading
+from cpb.io.joining.index import Index
+from cpb.io.joining.refusals import no_detections, no_objects
+from cpb.io.joining.sizes import (
+    assume_size,
+    check_sizes_agree,
+    fill_unknown_sizes,
+    stated_sizes,
+    with_sizes,
+)
+from cpb.io.joining.truth import Truth, image_sizes, read_truth
+from cpb.io.listing import Request
+from cpb.io.reading import BoxFile, read
+from cpb.settings.combined import Settings
+from cpb.support.arrays import Floats, Ints, drop_by_reason
+from cpb.support.errors import DataError
+from cpb.support.paths import PathLike
+from cpb.support.text import fold_name, listed
+
+log = logging.getLogger("cpb")
+
+MOST_BOXES_PER_IMAGE = 200_000
+
+
+@dataclass(frozen=True)
+class Joined:
+    """A truth, and a detections file whose images have been found in it."""
+
+    truth: Truth
+    file: BoxFile
+    index: Index
+    image_of_key: Ints
+
+
+def load(gt: PathLike, dt: PathLike, settings: Settings, floor: float) -> Dataset:
+    """The truth, and the detections that score `floor` or more."""
+    joined = join(open_truth(gt, settings), dt, settings, floor)
+    joined.file.convention.check_box_format(settings.box_format, joined.file.label)
+    data = dataset(joined, settings, joined.truth.classes().chosen(settings))
+    if data.classes.contradicted_by(joined.file.listing.class_keys, settings, joined.file.is_bdd):
+        # A later file with bare ids could mean either numbering, so it will have to say which.
+        return replace(data, classes=msgspec.structs.replace(data.classes, ids={}))
+    return data
+
+
+def open_truth(gt: PathLike, settings: Settings) -> Truth:
+    fields = {fold_name(name) for name in (*settings.slice, settings.unit or "image")}
+    return read_truth(Path(gt), settings, frozenset(fields - {"box", "image", "video", "score"}))
+
+
+def join(
+    truth: Truth,
+    dt: PathLike,
+    settings: Settings,
+    floor: float,
+    calibrated_size: tuple[float, float] | None = None,
+) -> Joined:
+    """`calibrated_size` is the --image-size that a margin file was made with."""
+    try:
+        file = read(Path(dt), Request(floor), settings)
+    except DataError as error:
+        if truth.file.listing.scored and "has no score" in str(error):
+            raise DataError(
+                f"{dt} has no scores, and the ground truth {truth.file.label} has. "
+                "Are --gt and --dt swapped?"
+            ) from None
+        raise
+    index = Index.of(settings)
+    keys = index.named(file.listing.image_keys, file.label)
+    image_of_key = truth.join.find(keys, file.label, settings.image_ids)
+    if file.listing.total and (image_of_key < 0).all():
+        raise _no_common_image(truth, file.label, file.listing.image_keys, settings.dt_index)
+    statements = {
+        file.label: stated_sizes(file.listing),
+        str(settings.dt_index): index.sizes(keys, file.label),
+    }
+    if calibrated_size is not None:  # it beats a format's default, but nothing that a file states
+        truth = with_sizes(truth, image_sizes(truth.file.listing.images, settings))
+    for source, sizes in statements.items():
+        if not file.convention.normalised:
+            check_sizes_agree(truth, image_of_key, sizes, source)
+        truth = fill_unknown_sizes(truth, image_of_key, sizes)
+    if calibrated_size is not None:
+        truth = assume_size(truth, calibrated_size)
+    return Joined(truth, file, index, image_of_key)
+
+
+def check(joined: Joined, settings: Settings, classes: ClassTable) -> Ints:
+    """Refuse what would be misread, and give each detection's image. `classes` has the ids."""
+    truth, file = joined.truth, joined.file
+    image = joined.image_of_key[file.listing.boxes.image]
+    _check_crowding(truth.file.label, truth.objects.image, truth)
+    _check_crowding(file.label, image, truth)
+    every = msgspec.structs.replace(truth.classes(), ids=classes.ids)
+    check_reading(truth, every, file, image, settings)
+    return image
+
+
+def dataset(joined: Joined, settings: Settings, classes: ClassTable) -> Dataset:
+    """This uses up the detections of `joined`, whose coordinates it converts in place."""
+    truth, file, listing = joined.truth, joined.file, joined.file.listing
+    classes = joined.index.classes(classes)
+    objects, regions, left_out = truth.labelled(classes)
+    if truth.file.listing.total and not len(objects):
+        raise no_objects(truth.file.label, left_out, len(regions))
+    classes.check_ids_have_names(listing.class_keys, settings, file.label)
+    check(joined, settings, classes)
+    found, dropped = _usable_detections(joined, settings, classes)
+    scores = {reason: boxes.scores for reason, boxes in dropped.items()}
+    if listing.repeats is not None:
+        scores["repeated"] = listing.repeats.scores
+    lost = listing.detections_left_out + Counter({why: len(b) for why, b in dropped.items()})
+    nothing_left = not len(found) and _is_misread(joined, settings, classes, scores)
+    _check_classes(file, dropped, classes, settings, nothing_left)
+    if nothing_left:
+        raise no_detections(file.label, lost)
+    found = replace(found, unverifiable=truth.unverifiable(classes, found))
+    tags = truth.file.listing.tags
+    return Dataset(truth.images, classes, objects, regions, found, tags, left_out + lost, scores)
+
+
+def _usable_detections(
+    joined: Joined, settings: Settings, classes: ClassTable
+) -> tuple[Boxes, dict[str, Boxes]]:
+    """The detections that can be judged, in corners; and the others by reason."""
+    file, boxes = joined.file, joined.file.listing.boxes
+    image = joined.image_of_key[boxes.image]
+    label = classes.labels_of(file.listing.class_keys, settings, file.is_bdd)[boxes.label]
+    sizes = None
+    if file.convention.normalised:
+        sizes = np.where(image[:, None] < 0, 1, joined.truth.images.sizes[image])
+        if np.isnan(sizes).any():
+            raise sizes_needed("--normalised", "the truth does not give them all")
+    file.convention.convert(boxes, sizes)
+    kept, dropped = drop_by_reason(
+        on_unlisted_images=image < 0,
+        of_unlisted_classes=label == UNLISTED,
+        of_unselected_classes=label == UNSELECTED,
+        empty=is_empty(boxes.corners),
+    )
+    usable = replace(boxes, image=image, label=label)[kept]
+    return usable, {reason: boxes[rows] for reason, rows in dropped.items()}
+
+
+def _is_misread(
+    joined: Joined, settings: Settings, classes: ClassTable, dropped_scores: dict[str, Floats]
+) -> bool:
+    """No usable detection was read. Is that the file's fault, or did the detector find nothing?"""
+    listing, path = joined.file.listing, Path(joined.file.label)
+    if not any((scores >= settings.threshold).any() for scores in dropped_scores.values()):
+        # SAHI writes a record without a box for a picture with nothing in it.
+        return listing.counts["without_box"] == listing.total > len(listing.image_keys)
+    if not listing.detections_left_out["below_threshold"] or not (path.is_file() or path.is_dir()):
+        return True
+    with_low_scores = join(joined.truth, path, settings, -math.inf)
+    return not len(_usable_detections(with_low_scores, settings, classes)[0])
+
+
+def _check_classes(
+    file: BoxFile,
+    dropped: dict[str, Boxes],
+    classes: ClassTable,
+    settings: Settings,
+    nothing_left: bool,
+) -> None:
+    unlisted = dropped["of_unlisted_classes"]
+    if not len(unlisted):
+        return
+    keys = [file.listing.class_keys[key] for key in np.unique(unlisted.label).tolist()]
+    names = listed(name or f"id {key}" for key, name in zip(keys, classes.names_of(keys, settings)))
+    if nothing_left and len(unlisted) == len(file.listing.boxes):
+        raise DataError(
+            f"{file.label} has no class in common with the truth: it has {names}, and the truth "
+            f"has {listed(classes.names) or 'none'}. Join names with --merge NEW=a,b, or name ids "
+            "with --dt-classes, --class-offset or --dt-index."
+        )
+    log.warning(f"Classes that the truth does not list: {names}.")
+
+
+def _check_crowding(file: str, image: Ints, truth: Truth) -> None:
+    counts = np.bincount(image + 1, minlength=2)[1:]
+    if counts.max() > MOST_BOXES_PER_IMAGE:
+        raise DataError(
+            f"{file} has {counts.max():,} boxes in {truth.images.title(int(counts.argmax()))!r}; "
+            f"the limit is {MOST_BOXES_PER_IMAGE:,} an image. Check that the boxes name their "
+            "images, cut the image into tiles, or raise --score-threshold."
+        )
+
+
+def _no_common_image(truth: Truth, file: str, keys: list[ImageKey], index: str | None) -> DataError:
+    theirs = listed((repr(k[0] or k[2] if isinstance(k, tuple) else k) for k in keys), 3)
+    theirs += f" of {index}" if index else ""
+    images = truth.images
+    ours = [
+        repr(name) + ("" if id is None or is_frame_id(id) else f" (id {id!r})")
+        for name, id in zip(images.names[:3], images.ids)
+    ]
+    return DataError(
+        f"{file} and {truth.file.label} have no image in common: the detections are on {theirs}, "
+        f"and the truth starts with {listed(ours)}. Check that the files belong together. If the "
+        "ids refer to another COCO file, give it with --dt-index FILE (and --dt-classes, if it "
+        "does not name the detector's classes)."
+    )

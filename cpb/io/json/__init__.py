@@ -1,0 +1,1 @@
+"""Large JSON files, parsed and rewritten a chunk at a time."""

@@ -1,0 +1,24 @@
+"""Plain words for each measure of coverage."""
+
+from cpb.data.boxes import SIDES
+from cpb.render.blocks import Label
+from cpb.render.margins import SIDE_WORDS
+from cpb.support.text import percent
+
+_WORDS = {
+    **{
+        side: f"detected objects inside their box on the {word} ({side})"
+        for side, word in zip(SIDES, SIDE_WORDS)
+    },
+    "box": "detected objects wholly inside their box",
+    "inner": "detected objects that contain their inner box",
+    "both": "detected objects between their inner and outer box",
+    "objects": "all objects covered, missed ones included",
+    "image": "images with at least {most} of their objects covered",
+    "recall": "an image's objects covered, on average",
+    "detected": "all objects detected",
+}
+
+
+def measure_label(name: str, beta: float) -> Label:
+    return Label(_WORDS.get(name, name).format(most=percent(1 - beta)), name)

@@ -1,0 +1,1 @@
+"""Every setting, in small groups, and how flags and config files become settings."""

@@ -1,0 +1,1 @@
+"""Errors, array tools, parallel work, text and safe writes. Nothing here knows of boxes."""
