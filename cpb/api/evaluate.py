@@ -1,11 +1,6 @@
-import dataclasses
-import logging
 import math
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
-
-from msgspec.structs import replace
 
 import cpb.render.evaluation  # noqa: F401 (says how the result is shown)
 from cpb.api.margins import Margins
@@ -17,14 +12,12 @@ from cpb.evaluation.claim import units_of_test_set
 from cpb.evaluation.result import Evaluation, find_coverage, summarise_coverage
 from cpb.evaluation.runs import Run, Runs
 from cpb.io.inputs import Input, name_of
-from cpb.io.joining.loading import dataset, join, open_truth
-from cpb.io.joining.truth import Truth
+from cpb.io.joining.evaluated import load_for_evaluation
+from cpb.io.joining.loading import open_truth
 from cpb.settings.combined import Settings
 from cpb.settings.config import resolve
 from cpb.support.errors import UsageError
 from cpb.support.paths import PathLike
-
-log = logging.getLogger("cpb")
 
 # One input, or (name, input) pairs. Detections files that share a name are runs of one model.
 Named = Input | Sequence[tuple[str, Input]]
@@ -96,7 +89,7 @@ def evaluate_each(
     for name, gt, dt in named:
         if truth is None or gt is not truth_path:
             truth, truth_path = open_truth(gt, settings), gt
-        data = _dataset(truth, dt, settings, floor, margins)
+        data = load_for_evaluation(truth, dt, settings, floor, margins)
         if margins is None and data.detections.shipped is not None:
             raise UsageError(
                 f"{name_of(dt, 'detections')} was written by `cpb apply`. Give the margin file "
@@ -106,35 +99,3 @@ def evaluate_each(
         units = units_of_test_set(data, settings, margins)
         result = summarise_coverage(data, coverage, units, settings, margins, len(named))
         yield RunDetails(Run(name, name_of(dt, "detections"), result), data, coverage, units)
-
-
-def _dataset(
-    truth: Truth, dt: Input, settings: Settings, floor: float, margins: Margins | None
-) -> Dataset:
-    """With `margins`, under the margin file's labels."""
-    if margins is None:
-        joined = join(truth, dt, settings, floor)
-        joined.file.convention.check_box_format(settings.box_format, joined.file.label)
-        return dataset(joined, settings, truth.classes().chosen(settings))
-    known, index = margins.classes, margins.settings.dt_index
-    classes = truth.classes().aligned_to(known, bool(settings.classes))
-    if index or not classes.ids:
-        classes = replace(classes, ids=known.ids)
-    # Without ids in the truth, the calibration's index is all there is. It joins by name, so one
-    # that is out of date finds no image.
-    if index and truth.file.is_bdd and settings.dt_index is None and Path(index).is_file():
-        settings = dataclasses.replace(settings, dt_index=index)
-    joined = join(truth, dt, settings, floor, margins.settings.image_size)
-    if settings.box_format != margins.settings.box_format:
-        joined.file.convention.check_box_format(settings.box_format, joined.file.label)
-    data, keys = dataset(joined, settings, classes), joined.file.listing.class_keys
-    here, in_apply = (
-        t.labels_of(keys, settings) for t in (data.classes, joined.index.classes(known))
-    )
-    if ((here != in_apply) & (here >= 0) & (here < len(known.names))).any():
-        log.warning(
-            f"The class ids of {joined.file.label} mean other classes here than in the "
-            "calibration. `cpb apply` will misread them unless it is given --dt-index "
-            f"{truth.file.label}."
-        )
-    return data

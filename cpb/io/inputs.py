@@ -1,8 +1,12 @@
 """What a command can be given as truth or detections."""
 
+import hashlib
 import os
 from pathlib import Path
 from typing import Any
+
+from cpb.io.sources import json_files
+from cpb.support import files
 
 Input = Any  # a path
 
@@ -15,3 +19,17 @@ def path_of(given: Input) -> Path | None:
 def name_of(given: Input, role: str) -> str:
     """What messages and results call an input. `role` is "ground truth" or "detections"."""
     return f"the {role} in memory" if path_of(given) is None else str(given)
+
+
+def digest_of(given: Input) -> str | None:
+    """The SHA-256 of a file; None for a pipe or data in memory.
+
+    For a folder, it is the digest of the lines that `sha256sum` prints for its files, by name.
+    """
+    path = path_of(given)
+    if path is None or not (path.is_file() or path.is_dir()):
+        return None
+    if path.is_file():
+        return files.digest(path)
+    lines = "".join(f"{files.digest(path / name)}  {name}\n" for name in json_files(path))
+    return hashlib.sha256(lines.encode(errors="surrogateescape")).hexdigest()

@@ -17,7 +17,7 @@ from cpb.io.json.document import open_document
 from cpb.io.listing import Image
 from cpb.io.sources import Source
 from cpb.settings.reading import ReadingSettings
-from cpb.support.arrays import Floats
+from cpb.support.arrays import Floats, Ints
 from cpb.support.errors import DataError
 
 
@@ -49,6 +49,10 @@ class Index:
             key if isinstance(key, tuple) and key[0] else self.images[row].key if row >= 0 else None
             for key, row in zip(keys, rows)
         ]
+
+    def find(self, keys: Sequence[ImageKey], file: str) -> Ints:
+        """Each key's place in `images`, or -1."""
+        return self._join.find(keys, file)
 
     def sizes(self, keys: Sequence[ImageKey], file: str) -> Floats:
         """The size of each key's image; NaN where the index has none."""
