@@ -23,14 +23,14 @@ _CELLS_PER_BATCH = 1 << 20
 
 
 class _Open(NamedTuple):
-    """Reccomponents whose t lies in [low, high], with the detections that matter in that range."""
+    """Rectangles whose t lies in [low, high], with the detections that matter in that range."""
 
     owner: Ints
     corners: Floats
     low: Floats
     high: Floats
     counts: Ints
-    boxes: Ints  # `counts` of them for each reccomponent, one after the other
+    boxes: Ints  # `counts` of them for each rectangle, one after the other
 
 
 def covered(objects: Floats, object_group: Ints, boxes: Floats, box_group: Ints) -> Mask:
@@ -121,18 +121,18 @@ class Growth:
         self._sweep.visit(group, objects, reach, lower)
         return best
 
-    def _to_cover(self, reccomponents: Floats, box: Ints) -> tuple[Floats, Floats]:
-        """The t at which each side of a detection passes its reccomponent, and its scale."""
+    def _to_cover(self, rectangles: Floats, box: Ints) -> tuple[Floats, Floats]:
+        """The t at which each side of a detection passes its rectangle, and its scale."""
         scale = self._scale.take(box, axis=0)
-        return (reccomponents - self._corners.take(box, axis=0)) * OUTWARD / scale, scale
+        return (rectangles - self._corners.take(box, axis=0)) * OUTWARD / scale, scale
 
     def _narrowed(
         self, corners: Floats, low: Floats, high: Floats, owner: Ints, box: Ints
     ) -> _Open:
-        """Tighter bounds for the reccomponents in `owner`, which lists each one's detections."""
-        reccomponents = corners.take(owner, axis=0)
-        whole, scale = self._to_cover(reccomponents, box)
-        touch = whole - extents(reccomponents) / scale
+        """Tighter bounds for the rectangles in `owner`, which lists each one's detections."""
+        rectangles = corners.take(owner, axis=0)
+        whole, scale = self._to_cover(rectangles, box)
+        touch = whole - extents(rectangles) / scale
         starts = run_starts(owner)
         owners, run = (
             owner[starts],
@@ -197,32 +197,32 @@ class Growth:
 
 
 def _bisected(
-    reccomponents: Floats,
+    rectangles: Floats,
     corners: Floats,
     scale: Floats,
     low: Floats,
     high: Floats,
     tolerance: float,
 ) -> Floats:
-    """The smallest t in [low, high] at which a row of boxes covers its reccomponent, erring up."""
+    """The smallest t in [low, high] at which a row of boxes covers its rectangle, erring up."""
     rows, step = np.arange(len(low)), 0
     while len(rows):
         # The answer is usually one of the two bounds, so they are tried first.
         middle = (low[rows] + high[rows]) / 2
         t = (low[rows], high[rows] - tolerance / 2, middle)[min(step, 2)]
         boxes = corners[rows] + t[:, None, None] * scale[rows] * OUTWARD
-        holds = _covers(reccomponents[rows], boxes)
+        holds = _covers(rectangles[rows], boxes)
         high[rows[holds]], low[rows[~holds]] = t[holds], t[~holds]
         rows = rows[high[rows] - low[rows] > np.maximum(tolerance, 1e-14 * high[rows])]
         step += 1
     return high
 
 
-def _covers(reccomponents: Floats, boxes: Floats) -> Mask:
-    """A gap would start at the reccomponent's own corner or just past the far edge of a box."""
+def _covers(rectangles: Floats, boxes: Floats) -> Mask:
+    """A gap would start at the rectangle's own corner or just past the far edge of a box."""
     inside = []
     for axis in (0, 1):
-        start, end = reccomponents[:, axis, None] + SLACK / 2, reccomponents[:, axis + 2, None]
+        start, end = rectangles[:, axis, None] + SLACK / 2, rectangles[:, axis + 2, None]
         near, far = boxes[:, :, axis], boxes[:, :, axis + 2]
         probes = far + SLACK / 2
         probes = np.where((probes > start) & (probes < end), probes, start)

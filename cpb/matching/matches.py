@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from cpb.data.boxes import Boxes, box_hashes, clip_to_image, is_empty
+from cpb.data.boxes import Boxes, clip_to_image, is_empty
 from cpb.data.dataset import Dataset
-from cpb.matching import assignment
-from cpb.matching.overlaps import Edges, candidate_pairs, in_regions
+from cpb.matching.blocks import Block, for_each_block
+from cpb.matching.candidates import Candidates
 from cpb.settings.matching import Matcher
 from cpb.support.arrays import Ints, Mask, mask_of_rows
 from cpb.support.results import Result
@@ -95,54 +95,20 @@ def match(data: Dataset, iou: float, matcher: Matcher, ties_by_order: bool = Fal
 
     The result does not depend on the order of records, unless `ties_by_order` asks for COCO's
     way with equal scores.
-
-    Ignored objects compete for detections on equal terms with the others, as in the VOC devkit and
-    TrackEval. Each excuses the one detection that it pairs with, as in TrackEval.
     """
-    ignored_objects, regions = split_regions(data.regions)
-    found, true = data.detections, data.objects
-    if len(ignored_objects):
-        true = Boxes.joined([true, ignored_objects])
-    group, classes = data.groups(found), max(len(data.classes.names), 1)
-    edges = candidate_pairs(found.corners, group, true.corners, data.groups(true), iou, classes)
-    alone = assignment.uncontested(edges)
-    contested = edges.take(np.flatnonzero(~alone))
-    is_ignored = contested.truth >= len(data.objects)
-    order = _best_first(contested, found, true, is_ignored, matcher, ties_by_order)
-    contested = contested.take(order)
-    solve = assignment.greedy if matcher == "greedy" else assignment.hungarian
-    partner = np.full(len(found), -1)
-    for pairs in (edges.take(np.flatnonzero(alone)), solve(contested)):
-        partner[pairs.detection] = pairs.truth
+    partner, ignored = (
+        np.empty(len(data.detections), np.int64),
+        np.empty(len(data.detections), bool),
+    )
+    object_rows = np.arange(len(data.objects))
 
-    ignored = partner >= len(data.objects)
-    partner[ignored] = -1
-    if found.unverifiable is not None:
-        ignored |= found.unverifiable & (partner < 0)
-    if len(regions):
-        free = np.flatnonzero(partner < 0)
-        boxes = found.corners.take(free, axis=0)
-        inside = in_regions(boxes, group[free], regions.corners, data.groups(regions), iou)
-        ignored[free[inside]] = True
+    def match_block(block: Block) -> None:
+        candidates = Candidates(block.data, iou, matcher, ties_by_order)
+        partner_in_block, ignored[block.detection_rows] = candidates.match(iou)
+        # The appended -1 is what a detection without a partner picks.
+        partner[block.detection_rows] = np.append(object_rows[block.object_rows], -1)[
+            partner_in_block
+        ]
+
+    for_each_block(data, match_block)
     return Matches(data, partner, ignored)
-
-
-def split_regions(regions: Boxes) -> tuple[Boxes, Boxes]:
-    """The ignored objects, and the regions that excuse any number of detections."""
-    if regions.is_single_object is None:
-        return regions[:0], regions
-    is_object = regions.is_single_object == 1
-    return regions[is_object], regions[~is_object]
-
-
-def _best_first(
-    edges: Edges, found: Boxes, true: Boxes, is_ignored: Mask, matcher: Matcher, ties_by_order: bool
-) -> Ints:
-    score, iou = -found.scores[edges.detection], -edges.iou.round(10)
-    if ties_by_order:
-        return np.lexsort((-edges.truth, is_ignored, iou, edges.detection, score))
-    detection = box_hashes(found.corners.take(edges.detection, axis=0))
-    truth = box_hashes(true.corners.take(edges.truth, axis=0))
-    if matcher == "greedy":
-        return np.lexsort((truth, is_ignored, iou, detection, score))
-    return np.lexsort((truth + 3 * detection, is_ignored, score, iou))

@@ -14,7 +14,7 @@ _RATIO_SLACK = 1e-10  # an IoU exactly on the threshold passes, however it was r
 
 
 class Edges(NamedTuple):
-    """Candidate pairs."""
+    """Candidate pairs, as the edges of a graph between detections and objects."""
 
     detection: Ints
     truth: Ints
@@ -22,6 +22,9 @@ class Edges(NamedTuple):
 
     def take(self, rows: Ints | Mask) -> "Edges":
         return Edges(self.detection[rows], self.truth[rows], self.iou[rows])
+
+    def at_least(self, iou: float) -> "Edges":
+        return self.take(np.flatnonzero(reaches(self.iou, iou)))
 
     @staticmethod
     def joined(parts: list["Edges"]) -> "Edges":
@@ -36,20 +39,22 @@ def candidate_pairs(
     least_iou: float,
     groups_per_image: int = 1,
 ) -> Edges:
-    # At IoU 0.5 or more the object's centre is inside the detection; below, not far outside.
+    """Every detection and object of one group whose IoU is `least_iou` or more."""
+    # At IoU 0.5 or more the detection's centre is inside the object; below, not far outside.
     outside = max(0.5 / least_iou - 1, 0) if least_iou else np.inf
-    crowding = np.zeros(int(found_group.max(initial=0)) // groups_per_image + 1, np.int64)
+    candidates_per_image = np.zeros(
+        int(found_group.max(initial=0)) // groups_per_image + 1, np.int64
+    )
 
     def reach(rows: slice, axis: int) -> Floats:
-        return (found[rows, axis + 2] - found[rows, axis]) * (outside + 1e-6) + SLACK
+        return (true[rows, axis + 2] - true[rows, axis]) * (outside + 1e-6) + SLACK
 
-    def overlapping(detection: Ints, truth: Ints) -> Edges:
+    def keep_overlapping(truth: Ints, detection: Ints) -> Edges:
         overlap = ious(found.take(detection, axis=0), true.take(truth, axis=0))
-        edges = Edges(detection, truth, overlap)
-        edges = edges.take(np.flatnonzero(overlap >= least_iou - _RATIO_SLACK))
+        edges = Edges(detection, truth, overlap).at_least(least_iou)
         image = found_group[edges.detection] // groups_per_image
-        np.add.at(crowding, image, 1)
-        if crowding[image].max(initial=0) > MOST_CANDIDATES_PER_IMAGE:
+        np.add.at(candidates_per_image, image, 1)
+        if candidates_per_image[image].max(initial=0) > MOST_CANDIDATES_PER_IMAGE:
             raise DataError(
                 f"In one image, detections and objects overlap in more than "
                 f"{MOST_CANDIDATES_PER_IMAGE:,} ways. Check that the boxes name their images, "
@@ -57,24 +62,37 @@ def candidate_pairs(
             )
         return edges
 
-    return Edges.joined(Sweep(true_group, true).visit(found_group, found, reach, overlapping))
+    return Edges.joined(Sweep(found_group, found).visit(true_group, true, reach, keep_overlapping))
 
 
-def in_regions(
+def shares_in_regions(
     found: Floats, found_group: Ints, regions: Floats, region_group: Ints, least_share: float
-) -> Ints:
-    """The detections that have `least_share` of their area inside one region of their group."""
+) -> tuple[Ints, Floats]:
+    """The detections with `least_share` of their area in a region of their group, and that share.
 
-    def inside(region: Ints, detection: Ints) -> Ints:
+    A detection is listed once for each such region.
+    """
+    rows = np.flatnonzero(np.isin(found_group, region_group))
+    if not len(rows):
+        return rows, np.zeros(0)
+    found, found_group = found.take(rows, axis=0), found_group[rows]
+
+    def inside(region: Ints, detection: Ints) -> tuple[Ints, Floats]:
         boxes = found.take(detection, axis=0)
         share = intersections(boxes, regions.take(region, axis=0)) / areas(boxes)
-        return detection[share >= least_share - _RATIO_SLACK]
+        is_inside = reaches(share, least_share)
+        return rows[detection[is_inside]], share[is_inside]
 
-    def reach(rows: slice, axis: int) -> float:
+    def reach(_: slice, axis: int) -> float:
         """With half its area inside, a detection has its centre inside; with less, it touches."""
         if least_share >= 0.5:
             return SLACK
         longest = (found[:, axis + 2] - found[:, axis]).max(initial=0)
         return float(longest) / 2 + SLACK if least_share > _RATIO_SLACK else np.inf
 
-    return np.concatenate(Sweep(found_group, found).visit(region_group, regions, reach, inside))
+    detections, shares = zip(*Sweep(found_group, found).visit(region_group, regions, reach, inside))
+    return np.concatenate(detections), np.concatenate(shares)
+
+
+def reaches(ratio: Floats, threshold: float) -> Mask:
+    return ratio >= threshold - _RATIO_SLACK

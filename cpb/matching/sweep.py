@@ -10,7 +10,7 @@ from cpb.support.arrays import Floats, Ints, Mask, batches, expand_ranges
 from cpb.support.parallel import in_threads
 
 Result = TypeVar("Result")
-# How far the windows of some rows reach beyond their reccomponents, along axis 0 (x) or 1 (y).
+# How far the windows of some rows reach beyond their rectangles, along axis 0 (x) or 1 (y).
 Reach = Callable[[slice, int], Floats | float]
 
 CROWDED = 128  # a window with more boxes than this in its range of x is also tried along y
@@ -42,9 +42,9 @@ class Sweep:
         return _SortedCentres(self._group, self._corners, axis=1)
 
     def visit(
-        self, group: Ints, reccomponents: Floats, reach: Reach, work: Callable[[Ints, Ints], Result]
+        self, group: Ints, rectangles: Floats, reach: Reach, work: Callable[[Ints, Ints], Result]
     ) -> list[Result]:
-        """`work(windows, boxes)` on batches of pairs. A window is a reccomponent grown by `reach`.
+        """`work(windows, boxes)` on batches of pairs. A window is a rectangle grown by `reach`.
 
         Every box whose centre is in a window is paired with it, and so are others that are in its
         range on one axis only. Its pairs are consecutive. There is always at least one batch.
@@ -54,7 +54,7 @@ class Sweep:
             rows = slice(first, first + _WINDOWS_PER_BATCH)
 
             def runs_along(centres: _SortedCentres) -> _Runs:
-                return centres.runs(group[rows], reccomponents[rows], reach(rows, centres.axis))
+                return centres.runs(group[rows], rectangles[rows], reach(rows, centres.axis))
 
             in_x = runs_along(self._along_x)
             choices = [(self._along_x, in_x)]
@@ -85,9 +85,9 @@ class _SortedCentres:
         self._order = np.argsort(keys)
         self._sorted = keys[self._order]
 
-    def runs(self, group: Ints, reccomponents: Floats, reach: Floats | float) -> _Runs:
-        lows = self._keys(group, reccomponents[:, self.axis] - reach)
-        highs = self._keys(group, reccomponents[:, self.axis + 2] + reach)
+    def runs(self, group: Ints, rectangles: Floats, reach: Floats | float) -> _Runs:
+        lows = self._keys(group, rectangles[:, self.axis] - reach)
+        highs = self._keys(group, rectangles[:, self.axis + 2] + reach)
         order = np.argsort(lows)  # sorted queries keep the binary search in the cache
         starts = np.searchsorted(self._sorted, lows[order])
         ends = np.searchsorted(self._sorted, highs[order], side="right")

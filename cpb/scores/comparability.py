@@ -6,6 +6,7 @@ Each function returns notes for the output, and none if cpb knows of no differen
 import numpy as np
 
 from cpb.data.dataset import Dataset
+from cpb.matching.ordering import dense_ranks, stable_order
 from cpb.scores.outcomes import Outcomes, outcomes_of
 from cpb.settings.confidence import ConfidenceSettings
 from cpb.support.arrays import Floats, Mask, rank_in_group
@@ -25,7 +26,14 @@ _KEPT_BY_PYCOCOTOOLS = {
 def within_coco_cap(data: Dataset) -> Mask:
     """The detections that pycocotools keeps: the best of each image and class, ties by order."""
     found = data.detections
-    return rank_in_group(data.groups(found), np.argsort(-found.scores, kind="stable")) < COCO_CAP
+    group = data.groups(found)
+    in_order = np.sort(group)
+    over_cap = in_order[COCO_CAP:][in_order[COCO_CAP:] == in_order[:-COCO_CAP]]
+    rows = np.flatnonzero(np.isin(group, over_cap))
+    best_first = stable_order(dense_ranks(-found.scores[rows]))
+    within_cap = np.ones(len(found), bool)
+    within_cap[rows] = rank_in_group(group[rows], best_first) < COCO_CAP
+    return within_cap
 
 
 def pycocotools_notes(data: Dataset, ap: float, capped_ap: float) -> list[str]:

@@ -99,9 +99,9 @@ def test_stacked_lines_are_compared_with_their_neighbours_only(monkeypatch):
     lines = np.array([[0, 25 * at, 400, 25 * at + 20] for at in range(1001)], float)
     found, compared, to_cover = lines[::2], [], Growth._to_cover
 
-    def counting(growth, reccomponents, box):
+    def counting(growth, rectangles, box):
         compared.append(len(box))
-        return to_cover(growth, reccomponents, box)
+        return to_cover(growth, rectangles, box)
 
     monkeypatch.setattr(Growth, "_to_cover", counting)
     growth = Growth(found, np.ones_like(found), np.zeros(len(found), np.int64))

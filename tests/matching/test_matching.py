@@ -2,6 +2,7 @@ import contextlib
 import copy
 import io
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -15,11 +16,13 @@ from scipy.optimize import linear_sum_assignment
 import cpb
 from cpb.data.boxes import ious
 from cpb.io.joining.loading import load
-from cpb.matching import assignment, overlaps
+from cpb.matching import assignment, blocks, overlaps
 from cpb.matching.matches import match
+from cpb.matching.ordering import order_by
+from cpb.scores.average_precision import average_precision
 from cpb.settings.combined import Settings
 from cpb.support.errors import DataError
-from tests.helpers import CALIBRATION, boxes, changed, coco, dataset, save, saved, tiny
+from tests.helpers import CALIBRATION, boxes, changed, coco, dataset, save, saved, street, tiny
 
 spans = st.tuples(st.integers(0, 6), st.integers(3, 9))
 box = st.builds(lambda x, y: [x[0], y[0], sum(x), sum(y)], spans, spans)
@@ -127,6 +130,38 @@ def test_ap_agrees_with_pycocotools_also_on_tied_scores(seed):
     assert (result.ap, result.ap50, result.ap75) == pytest.approx(expected, abs=1e-9)
 
 
+@pytest.mark.parametrize("is_shuffled", [False, True])
+def test_cutting_the_images_into_blocks_changes_nothing(is_shuffled, monkeypatch):
+    data = street(0, 60, objects=30, clutter=30)
+    tables = {name: getattr(data, name) for name in ("objects", "regions", "detections")}
+    for name, table in tables.items():
+        key = np.random.default_rng(0).random(len(table)) if is_shuffled else table.image
+        data = replace(data, **{name: table[np.argsort(key)]})
+
+    def results():
+        both = [match(data, 0.5, matcher) for matcher in ("greedy", "hungarian")]
+        return [(m.partner.tolist(), m.ignored.tolist()) for m in both], average_precision(data)
+
+    in_one_block = results()
+    monkeypatch.setattr(blocks, "_BOXES_PER_BLOCK", 200)
+    assert results() == in_one_block
+
+
+@given(st.lists(st.tuples(*[st.integers(-1, 2)] * 3), max_size=40))
+def test_sorting_by_several_keys(rows):
+    columns = np.array(rows, float).reshape(-1, 3).T
+    order = order_by(len(rows), *(column.take for column in columns))
+    assert [rows[at] for at in order] == sorted(rows)
+
+
+def test_ap_agrees_with_pycocotools_on_rare_classes():
+    """Some classes have no objects, some no detections, and some no true positive."""
+    truth, detections = coco(0, 12, classes=tuple(f"class {at}" for at in range(60)))
+    precision = pycocotools_run(truth, detections).eval["precision"]
+    result = cpb.evaluate(*saved(truth, detections)[1::2], ap=True).ap
+    assert result.ap == pytest.approx(precision[precision >= 0].mean(), abs=1e-9)
+
+
 def test_thresholds_are_inclusive_and_regions_are_never_paired_or_missed(cli):
     objects = [
         (1, [0.1, 0.1, 100, 60]),
@@ -186,7 +221,8 @@ def test_stacked_boxes_are_compared_with_their_neighbours_only(least, monkeypatc
 def test_a_detection_partly_inside_a_region(share, expected):
     found = np.array([[0, 0, 10, 10], [7, 0, 17, 10], [90, 0, 99, 10]], float)
     group = np.zeros(3, np.int64)
-    assert sorted(overlaps.in_regions(found, group, found[:1], group[:1], share)) == expected
+    inside, _ = overlaps.shares_in_regions(found, group, found[:1], group[:1], share)
+    assert sorted(inside) == expected
 
 
 def test_greedy_matching_of_a_pile_takes_few_rounds(monkeypatch):
