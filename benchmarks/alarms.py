@@ -10,7 +10,7 @@ from cpb.conformal.calibration import calibrate_margins
 from cpb.conformal.profile import profile
 from cpb.evaluation.claim import units_of_test_set
 from cpb.evaluation.drift import drift_between
-from cpb.evaluation.result import find_coverage, summarise_coverage
+from cpb.evaluation.result import evaluate_coverage, find_coverage
 from cpb.evaluation.verdict import FAILING
 from cpb.io.joining.loading import load
 from cpb.matching.scenes import find_units
@@ -35,7 +35,7 @@ def alarms(calibration, test, settings, claimed_alpha=None):
         find_coverage(test, settings, margins),
         units_of_test_set(test, settings, margins),
     )
-    result = summarise_coverage(test, coverage, units, settings, margins)
+    result = evaluate_coverage(test, coverage, units, settings, margins)
     marks = [one.coverage.below_target for some in result.slices.values() for one in some]
     before = margins.summary.profile
     now = profile(test.detections, units.of_image, len(test.classes.names), before)

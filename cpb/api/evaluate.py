@@ -9,7 +9,7 @@ from cpb.conformal.coverage import Coverage
 from cpb.data.dataset import Dataset
 from cpb.data.units import Units
 from cpb.evaluation.claim import units_of_test_set
-from cpb.evaluation.result import Evaluation, find_coverage, summarise_coverage
+from cpb.evaluation.result import Evaluation, evaluate_coverage, find_coverage
 from cpb.evaluation.runs import Run, Runs
 from cpb.io.inputs import Input, name_of
 from cpb.io.joining.evaluated import load_for_evaluation
@@ -97,5 +97,5 @@ def evaluate_each(
             )
         coverage = find_coverage(data, settings, margins)
         units = units_of_test_set(data, settings, margins)
-        result = summarise_coverage(data, coverage, units, settings, margins, len(named))
+        result = evaluate_coverage(data, coverage, units, settings, margins, len(named))
         yield RunDetails(Run(name, name_of(dt, "detections"), result), data, coverage, units)

@@ -1,7 +1,7 @@
 """A refusal comes with what was left out, since that is often its cause."""
 
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from cpb.data.left_out import left_out_note
@@ -11,10 +11,12 @@ log = logging.getLogger("cpb")
 
 
 @contextmanager
-def noting_left_out(left_out: Mapping[str, int]) -> Iterator[None]:
+def noting_left_out(
+    left_out: Callable[[], Mapping[str, int]], other_notes: Sequence[str] = ()
+) -> Iterator[None]:
     try:
         yield
     except DataError:
-        if note := left_out_note(left_out):
+        for note in filter(None, [left_out_note(left_out()), *other_notes]):
             log.warning(note)
         raise

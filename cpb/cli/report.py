@@ -2,6 +2,7 @@ from typing import Annotated, Any
 
 from cpb.cli.options import (
     MarginFile,
+    Photographs,
     Runs,
     Truths,
     named_paths,
@@ -11,7 +12,6 @@ from cpb.cli.options import (
 )
 from cpb.cli.output import Output, note_left_out, typed_command
 
-_IMAGES = path_option("--images", metavar="FOLDER", help="Draw the examples on these photographs.")
 _FIGURES = path_option("--figures", metavar="FOLDER", help="Also save the charts and examples.")
 
 
@@ -21,7 +21,7 @@ def report(
     dt: Runs,
     margins: MarginFile,
     output: Annotated[str, output_option("The HTML file.")],
-    images: Annotated[str | None, _IMAGES] = None,
+    images: Photographs = None,
     figures: Annotated[str | None, _FIGURES] = None,
     **settings: Any,
 ) -> None:

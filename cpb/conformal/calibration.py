@@ -8,6 +8,7 @@ from cpb.conformal.levels import LEVELS
 from cpb.conformal.margins import FORMAT, VERSION, Margins
 from cpb.conformal.summary import summarise
 from cpb.data.dataset import Dataset
+from cpb.data.units import Units
 from cpb.matching.labelled import Labelled
 from cpb.matching.matches import Matches
 from cpb.matching.scenes import find_units
@@ -16,9 +17,12 @@ from cpb.scores.outcomes import outcomes
 from cpb.settings.combined import Settings
 
 
-def calibrate_margins(data: Dataset, settings: Settings, matches: Matches | None = None) -> Margins:
+def calibrate_margins(
+    data: Dataset, settings: Settings, units: Units | None = None, matches: Matches | None = None
+) -> Margins:
     """`matches` are those of `data` at the settings' threshold, if they are known already."""
-    level, units = LEVELS[settings.level], find_units(data.images, data.objects, settings.unit)
+    level = LEVELS[settings.level]
+    units = units or find_units(data.images, data.objects, settings.unit)
     labelled = Labelled(
         matches.data if matches else data.above(settings.threshold), settings, matches
     )
@@ -31,12 +35,12 @@ def calibrate_margins(data: Dataset, settings: Settings, matches: Matches | None
         settings,
         data.classes,
         calibration.rule,
-        _fit_score_calibrator(data, settings),
+        fit_score_calibrator(data, settings),
         summarise(level, calibration, labelled.above(settings.threshold), units, settings),
     )
 
 
-def _fit_score_calibrator(data: Dataset, settings: Settings) -> Calibrator | None:
+def fit_score_calibrator(data: Dataset, settings: Settings) -> Calibrator | None:
     if settings.scores is None:
         return None
     judged = outcomes(data, settings, -math.inf)

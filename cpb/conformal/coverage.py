@@ -7,10 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from cpb.conformal import union
-from cpb.conformal.methods.paper import Multiplicative
 from cpb.conformal.quantile import exact
 from cpb.conformal.rule import Enlarged, Rule
-from cpb.data.boxes import SIDES, areas, contains, sides_covered
+from cpb.data.boxes import SIDES, areas, contains, extents, residuals, sides_covered
 from cpb.matching.labelled import Labelled
 from cpb.matching.matches import Matches
 from cpb.support.arrays import Floats, Ints, Mask
@@ -29,6 +28,7 @@ class Coverage:
     rule: Rule | None  # without one, the detector's own boxes are judged
     beta: float
     shipped: Enlarged | None = None  # boxes to judge in place of those that the rule gives
+    is_held_out: bool = False  # the shipped boxes are from other rules, which never saw them
 
     @cached_property
     def boxes(self) -> Enlarged:
@@ -46,8 +46,7 @@ class Coverage:
 
     @cached_property
     def paired_boxes(self) -> Enlarged:
-        rows, (outer, inner) = np.flatnonzero(self.matches.paired), self.boxes
-        return Enlarged(outer.take(rows, axis=0), None if inner is None else inner[rows])
+        return self.boxes.take(np.flatnonzero(self.matches.paired))
 
     @cached_property
     def pairs(self) -> dict[str, Mask]:
@@ -55,10 +54,10 @@ class Coverage:
 
     @cached_property
     def side_nonconformity(self) -> Floats:
-        """For each pair: how far each side's score is above its quantile, or else above 0."""
+        """For each pair: how far each side is above its quantile, or out of its box."""
         found, true = self.matches.found, self.matches.true.corners
-        if self.rule is None:
-            return Multiplicative().nonconformity(found, true)
+        if self.rule is None or self.is_held_out:
+            return residuals(self.paired_boxes.outer, true) / extents(found.corners)
         return self.rule.shape.nonconformity(found, true) - self.rule.outer_t(found)
 
     @cached_property

@@ -1,11 +1,12 @@
 """The guarantee in one sentence, with what it rests on."""
 
+from fractions import Fraction
 from typing import Literal
 
 from msgspec import Struct
 
 from cpb.conformal.levels.level import Calibration, Level
-from cpb.conformal.quantile import exact
+from cpb.conformal.quantile import target_of
 from cpb.data.units import Units
 from cpb.settings.guarantee import GuaranteeSettings
 from cpb.support.text import percent, plural
@@ -29,6 +30,7 @@ class Guarantee(Struct):
     fitted_on: int  # other pairs or images, which chose the shape or the threshold
     weighs_units_equally: bool  # and not boxes or images, in the share that is promised
     units_were_found: bool = False  # from the labels and file names
+    chance: float | None = None  # with --per-unit: that a new unit has the coverage
 
 
 def state_guarantee(
@@ -40,7 +42,7 @@ def state_guarantee(
     if shared is not None and shared.count == len(units.images):
         shared = None
     return Guarantee(
-        _sentence(level, settings, noun, shared),
+        _sentence(level, settings, noun, shared, calibration.chance),
         f"New {plural(noun)} and the calibration's are independent draws from one source.",
         "theorem" if is_proven else "approximate",
         None if is_proven else _SHARED_IMAGES,
@@ -52,24 +54,36 @@ def state_guarantee(
         calibration.fitted_on,
         True,
         units.were_found,
+        None if calibration.chance is None else float(calibration.chance),
     )
 
 
-def _sentence(level: Level, settings: GuaranteeSettings, noun: str, shared: Units | None) -> str:
+def _sentence(
+    level: Level,
+    settings: GuaranteeSettings,
+    noun: str,
+    shared: Units | None,
+    chance: Fraction | None,
+) -> str:
     """`shared` are the videos or scenes whose images were taken as independent."""
     groups_items = noun not in ("box", level.item)
     wording = level.wording(
-        settings, percent(float(1 - exact(settings.alpha))), noun if groups_items else None
+        settings, percent(target_of(settings.alpha)), noun if groups_items else None
     )
     scopes = [wording.scope] if wording.scope else []
     if settings.by:
         kind = "class" if settings.by == "class" else "size band"
         scopes.insert(0, f"any one {kind} that has its own margin")
     clauses = [f"for {' and '.join(scopes)}"] if scopes else []
-    if settings.delta is None:
+    if chance is not None:
+        odds = f"{chance.numerator:,} in {chance.denominator:,}"
+        clauses.append(
+            f"with a chance of at least {percent(float(chance)) if settings.delta else odds}"
+        )
+    elif settings.delta is None:
         clauses.append(f"on average over calibration sets and new {plural(noun)}")
     else:
-        sure = percent(float(1 - exact(settings.delta)))
+        sure = percent(target_of(settings.delta))
         clauses.append(f"for {sure} of calibration sets, on average over new {plural(noun)}")
     clauses.append(wording.promise)
     if settings.clip:

@@ -14,7 +14,7 @@ from cpb.data.classes import UNLISTED, ClassTable
 from cpb.data.keys import ClassKey
 from cpb.scores.calibrators import Calibrator
 from cpb.settings.combined import Settings
-from cpb.settings.commands import COMMAND_KEYS
+from cpb.settings.commands import STORED
 from cpb.settings.reading import ReadingSettings
 from cpb.support.arrays import Floats, Ints, Mask, drop_by_reason
 from cpb.support.errors import DataError
@@ -65,7 +65,7 @@ class Margins(Result, dict=True):
         return next(point for point in curve if point.alpha == self.settings.alpha).median_margins
 
     def stored_settings(self) -> dict[str, Any]:
-        return self.settings.only(COMMAND_KEYS["calibrate"])
+        return self.settings.only(STORED)
 
     def labels_of(
         self,

@@ -25,25 +25,42 @@ def exact(share: float) -> Fraction:
     return Fraction(repr(float(share)))
 
 
+def target_of(risk: float) -> float:
+    return float(1 - exact(risk))
+
+
 class Risk(NamedTuple):
-    """What one quantile may get wrong."""
+    """What one of several `quantiles` that hold together may get wrong: Bonferroni's share."""
 
     alpha: Fraction
     delta: float | None = None
+    per_unit: bool = False
+    quantiles: int = 1
 
     @classmethod
     def of(cls, settings: GuaranteeSettings, quantiles: int = 1) -> "Risk":
-        """Bonferroni's share of the risks, for one of several `quantiles` that hold together."""
         delta = None if settings.delta is None else settings.delta / quantiles
-        return cls(exact(settings.alpha) / quantiles, delta)
+        return cls(exact(settings.alpha) / quantiles, delta, settings.per_unit, quantiles)
 
     @property
     def units_needed(self) -> int:
         """The fewest units that give a finite margin."""
+        if self.per_unit:  # without a delta, for a chance of more than a half
+            return (
+                2 * self.quantiles if self.delta is None else math.ceil(1 / exact(self.delta) - 1)
+            )
         needed = math.ceil((1 - self.alpha) / self.alpha)
         if self.delta is None:
             return needed
         return max(needed, math.ceil(math.log(self.delta) / math.log1p(-float(self.alpha))))
+
+    def unit_risk(self, units: int) -> Fraction:
+        """With `per_unit`: the chance that a new unit falls short, by default the least."""
+        return Fraction(1, units + 1) if self.delta is None else exact(self.delta)
+
+    def chance(self, units: int) -> Fraction | None:
+        """With `per_unit`: the chance that all the quantiles hold for a new unit."""
+        return 1 - self.quantiles * self.unit_risk(units) if self.per_unit else None
 
 
 class Sample:
@@ -102,7 +119,8 @@ class Ranking:
         # The summed losses of the items and of the units when the worst 1, 2, ... are uncovered.
         self._item_losses = np.cumsum(share)
         owner = order if item is None else item[order]
-        self._unit_losses = np.cumsum(share * sample.weights[owner])
+        self._unit, self._share_of_unit = sample.unit[owner], share * sample.weights[owner]
+        self._unit_losses = np.cumsum(self._share_of_unit)
 
     @property
     def uncoverable_share(self) -> float:
@@ -111,11 +129,20 @@ class Ranking:
             return 0.0
         return float(self._unit_losses[self._finite_from - 1]) / self.sample.units
 
+    @property
+    def uncoverable_share_of_each_unit(self) -> Floats:
+        rows, count = slice(self._finite_from), int(self.sample.unit.max()) + 1
+        shares = np.bincount(self._unit[rows], self._share_of_unit[rows], count)
+        return shares[np.unique(self.sample.unit)].astype(float)
+
     def threshold(self, risk: Risk) -> float:
         """The smallest t that has the guarantee; infinite if there is none."""
         sample = self.sample
         if not sample.supports(risk):
             return math.inf
+        if risk.per_unit:
+            failing = math.floor(risk.unit_risk(sample.units) * (sample.units + 1)) - 1
+            return float(np.sort(self._threshold_of_each_unit(risk.alpha))[-1 - failing])
         uncovered = _count_within(self._unit_losses, sample.allowed_unit_loss(risk.alpha))
         if sample.also_by_item:
             by_item = _count_within(self._item_losses, sample.allowed_item_loss(risk.alpha))
@@ -127,6 +154,13 @@ class Ranking:
     def at_mean_loss(self, loss: float) -> float:
         """The smallest t at which the units lose no more than `loss` on average."""
         return self._leaving(_count_within(self._unit_losses, loss * self.sample.units))
+
+    def _threshold_of_each_unit(self, alpha: Fraction) -> Floats:
+        """The smallest t at which the unit itself loses no more than alpha."""
+        order = np.argsort(self._unit, kind="stable")
+        summed = np.cumsum(self._share_of_unit[order])  # each unit adds 1
+        limits = np.arange(self.sample.units) + float(alpha) + _SUM_TOLERANCE
+        return self._worst_first[order[np.searchsorted(summed, limits, side="right")]]
 
     def _leaving(self, uncovered: int) -> float:
         return float(self._worst_first[min(uncovered, len(self._worst_first) - 1)])

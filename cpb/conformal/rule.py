@@ -40,6 +40,14 @@ class Enlarged(NamedTuple):
     outer: Floats
     inner: Floats | None  # NaN where it would be empty
 
+    @staticmethod
+    def join(parts: list["Enlarged"]) -> "Enlarged":
+        columns = zip(*parts)
+        return Enlarged(*(None if c[0] is None else np.concatenate(c) for c in columns))  # type: ignore[arg-type]
+
+    def take(self, rows: Ints) -> "Enlarged":
+        return Enlarged(*(None if c is None else c.take(rows, axis=0) for c in self))  # type: ignore[arg-type]
+
 
 class Rule(Struct, dict=True):
     shape: AnyShape
@@ -86,8 +94,7 @@ class Rule(Struct, dict=True):
         """The boxes as they are shipped. `sizes` has each one's picture; NaN where unknown."""
         known = np.full((len(found), 2), np.nan) if sizes is None else sizes
         parts = in_blocks(lambda rows: self._enlarge_block(found[rows], known[rows]), len(found))
-        outer, inner = zip(*parts)
-        return Enlarged(np.concatenate(outer), None if inner[0] is None else np.concatenate(inner))
+        return Enlarged.join(parts)
 
     def _enlarge_block(self, found: Boxes, sizes: Floats) -> Enlarged:
         outer, inner = self._move_sides(found)

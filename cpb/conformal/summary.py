@@ -68,7 +68,7 @@ def summarise(
     margins = residuals(sample.corners, outer)
     return Summary(
         curve,
-        level.price(Coverage(labelled, rule, settings.beta), settings.threshold),
+        level.cost(Coverage(labelled, rule, settings.beta), settings.threshold),
         tuple(sizes[0].tolist()) if (sizes == sizes[0]).all() else None,
         float(found.scores.max()),
         dict(sorted(data.left_out.items())),

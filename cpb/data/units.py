@@ -78,6 +78,11 @@ class Units:
     def count(self) -> int:
         return int(np.count_nonzero(np.bincount(self.of_image)))
 
+    def label_of(self, unit: int) -> str:
+        if unit < len(self.labels):
+            return self.labels[unit]
+        return self.images.title(int(np.argmax(self.of_image == unit)))
+
     def of_boxes(self, image: Ints) -> Ints:
         """The unit of each box, given its image."""
         return np.arange(len(image)) if self.name == "box" else self.of_image[image]

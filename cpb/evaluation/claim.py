@@ -9,12 +9,13 @@ from cpb.conformal.coverage import Coverage, Measure
 from cpb.conformal.estimates import Estimate
 from cpb.conformal.levels import LEVELS
 from cpb.conformal.margins import Margins
-from cpb.conformal.quantile import exact
+from cpb.conformal.quantile import target_of
 from cpb.data.dataset import Dataset
 from cpb.data.units import Units
 from cpb.evaluation.shares import FALSE_ALARMS, Share
 from cpb.matching.scenes import find_units
 from cpb.settings.combined import Settings
+from cpb.settings.guarantee import GuaranteeSettings
 from cpb.support.arrays import Floats, Ints
 
 log = logging.getLogger("cpb")
@@ -43,11 +44,16 @@ def independent_units(units: Units, margins: Margins | None) -> Units:
 
 
 def promised_estimate(
-    measure: Measure, coverage: Coverage, units: Units, independent: Units
+    measure: Measure,
+    coverage: Coverage,
+    units: Units,
+    independent: Units,
+    settings: GuaranteeSettings,
 ) -> Estimate:
     """The mean that the theorem is about: each unit counts once, however many items it has.
 
     Under --by it counts once for each group, and pairs with no group of their own take no part.
+    Under --per-unit it counts as 1 if it reaches the target, and else as 0.
     """
     (values, image), rule = measure, coverage.rule
     cell = units.of_boxes(image)
@@ -58,7 +64,12 @@ def promised_estimate(
             (cell * len(rule.groups) + rule.group_of(found))[own], return_inverse=True
         )[1]
         values, image = values[own], image[own]
-    return Estimate.of(values, independent.of_image[image], 1 / np.bincount(cell)[cell])
+    sizes = np.bincount(cell)[cell]
+    if not settings.per_unit:
+        return Estimate.of(values, independent.of_image[image], 1 / sizes)
+    first = np.unique(cell, return_index=True)[1]
+    reaches = np.bincount(cell, values)[cell] / sizes >= target_of(settings.alpha) - 1e-9
+    return Estimate.of(reaches[first], independent.of_image[image[first]])
 
 
 class Claim:
@@ -67,15 +78,16 @@ class Claim:
     def __init__(
         self, coverage: Coverage, units: Units, independent: Units, margins: Margins | None
     ) -> None:
-        self._coverage, self._units, self._margins = coverage, units, margins
+        self.coverage, self._units, self._margins = coverage, units, margins
         self.independent = independent
         self._level = LEVELS[margins.settings.level if margins else "box"]
         self.measures = self._level.promised(margins.settings) if margins else ()
-        self.alpha = margins.settings.alpha if margins else 0
-        self.target = float(1 - exact(self.alpha))
+        self.target = target_of(margins.settings.alpha if margins else 0)
+        # What the figures of `promised` are held against.
+        self.promised_target = (margins and margins.guarantee.chance) or self.target
 
     def measure(self, name: str) -> Measure:
-        return self._level.measure(self._coverage, name)
+        return self._level.measure(self.coverage, name)
 
     def estimate(self, name: str, rows: Ints | None = None) -> Estimate:
         """The mean over the items `rows`, each counting once."""
@@ -94,13 +106,24 @@ class Claim:
     @cached_property
     def promised(self) -> dict[str, Estimate]:
         """Each promised measure, weighed as the guarantee says."""
-        units = self._units
-        if self._margins is not None and not self._margins.guarantee.weighs_units_equally:
+        if self._margins is None:
+            return {}
+        units, settings = self._units, self._margins.settings
+        if not self._margins.guarantee.weighs_units_equally:
             units = Units.of_images(units.images).chosen("box")
         return {
-            name: promised_estimate(self.measure(name), self._coverage, units, self.independent)
+            name: promised_estimate(
+                self.measure(name), self.coverage, units, self.independent, settings
+            )
             for name in self.measures
         }
+
+    @property
+    def promised_calibration_size(self) -> float:
+        """The effective size of the calibration data behind the figures of `promised`."""
+        assert self._margins is not None
+        guarantee = self._margins.guarantee
+        return guarantee.units if guarantee.chance else self.calibration_size()
 
     def calibration_size(self, rows: Ints | None = None) -> float:
         """The effective size of the calibration data behind the margins of the items `rows`."""
@@ -114,7 +137,7 @@ class Claim:
     @cached_property
     def _groups(self) -> Ints:
         assert self._margins is not None
-        return self._margins.rule.group_of(self._coverage.matches.found)
+        return self._margins.rule.group_of(self.coverage.matches.found)
 
     @cached_property
     def _group_sizes(self) -> Floats:

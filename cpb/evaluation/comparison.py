@@ -1,50 +1,30 @@
-"""Settings compared over repeated splits of one labelled set."""
+"""Settings and detectors, compared over the same repeated splits of one labelled set."""
 
 from dataclasses import replace
-from typing import NamedTuple, get_args
+from itertools import combinations
+from typing import get_args
 
 import numpy as np
-from msgspec import Struct
 
-from cpb.conformal.coverage import Coverage
 from cpb.conformal.levels import LEVELS
-from cpb.conformal.quantile import exact
-from cpb.conformal.rule import band_names, size_band
 from cpb.data.dataset import Dataset
 from cpb.data.units import Units
-from cpb.evaluation.claim import promised_estimate
-from cpb.evaluation.runs import Spread
+from cpb.evaluation.cross_validation import are_few_videos
+from cpb.evaluation.differences import Difference, difference_in_share, difference_over_splits
+from cpb.evaluation.trials import Outcome, Trial, summarise_trial, try_settings
 from cpb.matching.labelled import Labelled
 from cpb.settings.combined import Settings
-from cpb.settings.commands import why_meaningless
 from cpb.settings.guarantee import Correction, LevelName, MethodName
-from cpb.support.arrays import Floats
-from cpb.support.errors import UnsupportedError
+from cpb.support.arrays import Mask
 from cpb.support.parallel import in_processes
 from cpb.support.results import Result
 
-_ALPHAS = (0.3, 0.1, 0.05)
+_ALPHAS, USUAL_ALPHA = (0.3, 0.1, 0.05), 0.1
 _PAPERS_LEVELS: list[LevelName] = ["coordinate", "box"]
 # The share of all objects is slow to find and varies little, so only the first splits give it.
 _SPLITS_WITH_ALL_OBJECTS = 10
 
-
-class Trial(Struct, kw_only=True):
-    """One choice of settings. Means are over the splits that could support it."""
-
-    level: LevelName
-    method: MethodName
-    correction: Correction | None
-    alpha: float
-    refused: int
-    refusal: str | None  # the message of the first split that was refused
-    coverage: Spread | None = None  # of what the level promises; for sides, their mean
-    coverages: list[float] = []  # the same, in each split
-    under_target: float | None = None
-    detected: float | None = None  # the share of all objects that pair with a detection
-    worst_band: str | None = None
-    worst_band_coverage: float | None = None
-    means: dict[str, float] = {}  # each measure of coverage, and the cost
+_Outcomes = list[Outcome | str]  # for each split: what it gave, or why it was refused
 
 
 class Comparison(Result):
@@ -52,24 +32,17 @@ class Comparison(Result):
     unit: str
     splits: int
     calibration_share: float
+    leaves_one_out: bool  # each split tests on one video, and calibrates on the others
     trials: list[Trial]
+    differences: list[Difference]
     left_out: dict[str, int]
-
-
-class _Outcome(NamedTuple):
-    promised: float
-    figures: dict[str, float]
-    bands: Floats  # two rows: how many of each size band are covered, and how many there are
 
 
 def settings_to_try(settings: Settings, corrections: tuple[Correction, ...]) -> list[Settings]:
     """Methods by alphas. The additive method alone also gets the rows of the paper's Table 1."""
     levels = [settings.level]
-    if (
-        settings.methods == ("additive",)
-        and settings.level in _PAPERS_LEVELS
-        and not settings.inner
-    ):
+    is_plain = settings.level in _PAPERS_LEVELS and not settings.inner
+    if settings.methods == ("additive",) and is_plain:
         levels = _PAPERS_LEVELS
     return [
         replace(settings, level=level, method=method, correction=correction, alpha=alpha)
@@ -81,89 +54,86 @@ def settings_to_try(settings: Settings, corrections: tuple[Correction, ...]) -> 
 
 
 def compare_settings(
-    data: Dataset, units: Units, settings: Settings, options: list[Settings]
+    detectors: dict[str, Dataset],
+    units: Units,
+    settings: Settings,
+    options: list[Settings],
+    may_leave_one_out: bool = True,
 ) -> Comparison:
-    """Try `options`, which differ from `settings` only in what `settings_to_try` varies."""
-    labelled = Labelled(data, settings)
-    level = LEVELS[settings.level]
-    if level.item == "pair":
-        labelled.matches  # noqa: B018 (made once, before the splits share them)
-    splits = settings.splits or level.splits
+    """Try `options`, which differ from `settings` only in what `settings_to_try` varies.
 
-    def one_split(number: int) -> list[_Outcome | str]:
+    The `detectors` share one truth.
+    """
+    labelled = {name: Labelled(data, settings) for name, data in detectors.items()}
+    level, one_out = LEVELS[settings.level], may_leave_one_out and are_few_videos(units)
+    for one in labelled.values() if level.item == "pair" else ():
+        one.pair_now()
+    videos = np.unique(units.of_image)
+    splits = len(videos) if one_out else settings.splits or level.splits
+
+    def calibration_images(number: int) -> Mask:
+        if one_out:
+            others: Mask = units.of_image != videos[number]
+            return others
         random = np.random.default_rng([settings.seed, 1, number])
-        chosen = units.draw(np.arange(len(data.images)), settings.calibration_share, random)
-        parts = labelled.on_images(chosen), labelled.on_images(~chosen)
-        outcomes: list[_Outcome | str] = []
-        for option in options:
-            try:
-                outcomes.append(_try(*parts, units, option, number < _SPLITS_WITH_ALL_OBJECTS))
-            except UnsupportedError as refusal:
-                outcomes.append(str(refusal))
-        return outcomes
+        return units.draw(np.arange(len(units.images)), settings.calibration_share, random)
 
-    results = list(in_processes(one_split, range(splits)))
-    trials = [_trial(option, outcomes) for option, outcomes in zip(options, zip(*results))]
-    share = settings.calibration_share
+    def run_split(number: int) -> list[Outcome | str]:
+        chosen, in_full = calibration_images(number), one_out or number < _SPLITS_WITH_ALL_OBJECTS
+        parts = [(one.on_images(chosen), one.on_images(~chosen)) for one in labelled.values()]
+        return [
+            try_settings(*part, units, option, in_full, one_out)
+            for part in parts
+            for option in options
+        ]
+
+    by_trial = iter(zip(*in_processes(run_split, range(splits))))
+    outcomes = {name: [list(next(by_trial)) for _ in options] for name in detectors}
+    trials = [
+        summarise_trial(name, option, some)
+        for name in detectors
+        for option, some in zip(options, outcomes[name])
+    ]
+    share = 1 - 1 / splits if one_out else settings.calibration_share
+    differences = [
+        _difference(names, labelled, outcomes, options, units, None if one_out else share)
+        for names in combinations(detectors, 2)
+    ]
+    left_out = dict(next(iter(labelled.values())).data.left_out)
     return Comparison(
-        settings.level, units.noun, splits, share, trials, dict(labelled.data.left_out)
+        settings.level, units.noun, splits, share, one_out, trials, differences, left_out
     )
 
 
-def _try(
-    calibration_part: Labelled, test: Labelled, units: Units, settings: Settings, in_full: bool
-) -> _Outcome:
-    level = LEVELS[settings.level]
-    calibration = level.calibrate(calibration_part, units, settings)
-    coverage = Coverage(test.above(calibration.score_threshold), calibration.rule, settings.beta)
-    promised = [level.measure(coverage, name) for name in level.promised(settings)]
-    estimates = [promised_estimate(measure, coverage, units, units) for measure in promised]
-    if not estimates[0].n:
-        raise UnsupportedError(
-            "A split leaves nothing to test on. Label more data, or use --unit image."
+def _difference(
+    names: tuple[str, str],
+    labelled: dict[str, Labelled],
+    outcomes: dict[str, list[_Outcomes]],
+    options: list[Settings],
+    units: Units,
+    calibration_share: float | None,
+) -> Difference:
+    """Under the first of the options that both support, at the alpha nearest to the usual one."""
+
+    def paired(option: int) -> list[tuple[Outcome, Outcome]]:
+        both = zip(*(outcomes[name][option] for name in names))
+        return [(a, b) for a, b in both if isinstance(a, Outcome) and isinstance(b, Outcome)]
+
+    at = min(
+        range(len(options)), key=lambda at: (not paired(at), abs(options[at].alpha - USUAL_ALPHA))
+    )
+    pairs, missed = paired(at), []
+    for side, name in enumerate(names):
+        thresholds = [pair[side].score_threshold for pair in pairs] or [options[at].threshold]
+        matches = labelled[name].above(sorted(thresholds)[len(thresholds) // 2]).matches
+        missed.append(matches.missed)
+    unit = units.of_image[matches.data.objects.image]
+    costs = {
+        key: difference_over_splits(
+            np.array([b.figures[key] - a.figures[key] for a, b in pairs]), calibration_share
         )
-    if level.item == "pair":
-        names = [*coverage.pairs, "detected", *(["objects"] if in_full else [])]
-        held, sized = np.mean([one.values for one in promised], axis=0), coverage.matches.found
-    else:
-        names = [*level.promised(settings), "image", "recall", "objects", "detected"]
-        held, sized = coverage.objects, coverage.matches.data.objects
-    figures = {name: float(level.measure(coverage, name).values.mean()) for name in names}
-    if (price := level.price(coverage, calibration.score_threshold)) is None:
-        figures["excess_area"] = coverage.excess_area or 0
-    else:
-        figures["score_threshold"] = price.score_threshold
-        figures["boxes_per_image"] = price.boxes_per_image
-        if price.flagged_share is not None:
-            figures["flagged_share"] = price.flagged_share
-    band, bands = size_band(sized.corners, settings.size_bands), len(settings.size_bands) + 1
-    by_band = np.array([np.bincount(band, weights, bands) for weights in (held, None)], float)
-    return _Outcome(float(np.mean([one.mean for one in estimates])), figures, by_band)
-
-
-def _trial(settings: Settings, outcomes: tuple[_Outcome | str, ...]) -> Trial:
-    refusals = [outcome for outcome in outcomes if isinstance(outcome, str)]
-    done = [outcome for outcome in outcomes if isinstance(outcome, _Outcome)]
-    trial = Trial(
-        level=settings.level,
-        method=settings.method,
-        correction=None if why_meaningless(settings, "correction") else settings.correction,
-        alpha=settings.alpha,
-        refused=len(refusals),
-        refusal=refusals[0] if refusals else None,
-    )
-    if not done:
-        return trial
-    trial.coverages = [outcome.promised for outcome in done]
-    trial.coverage = Spread.of(trial.coverages)
-    trial.under_target = float(np.mean(np.less(trial.coverages, float(1 - exact(settings.alpha)))))
-    trial.means = {
-        key: float(np.mean([outcome.figures[key] for outcome in done if key in outcome.figures]))
-        for key in done[0].figures
+        for key in ("excess_area", "flagged_share")
+        if pairs and key in pairs[0][0].figures
     }
-    trial.detected = trial.means["detected"]
-    hits, counts = np.sum([outcome.bands for outcome in done], axis=0)
-    bands = np.where(counts > 0, hits / np.maximum(counts, 1), np.inf)
-    trial.worst_band = band_names(settings.size_bands)[int(bands.argmin())]
-    trial.worst_band_coverage = float(bands.min())
-    return trial
+    detected = difference_in_share(~missed[0], ~missed[1], unit)
+    return Difference(names, options[at].method, options[at].alpha, detected, **costs)

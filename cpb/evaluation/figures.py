@@ -12,8 +12,9 @@ from cpb.data.boxes import SIDES
 from cpb.data.dataset import Dataset
 from cpb.data.units import Units
 from cpb.evaluation.claim import Claim, independent_units
-from cpb.evaluation.comparison import Trial, compare_settings
+from cpb.evaluation.comparison import compare_settings
 from cpb.evaluation.shares import Share
+from cpb.evaluation.trials import Trial
 from cpb.settings.combined import Settings
 from cpb.support.arrays import Floats
 
@@ -60,6 +61,8 @@ def residual_histograms(coverage: Coverage, margins: Margins) -> Residuals | Non
 
 def coverage_curve(coverage: Coverage, margins: Margins, units: Units) -> list[CurvePoint]:
     """The test coverage of the margins that calibration found for other alphas."""
+    if margins.settings.per_unit:  # its promise is a chance, which alpha does not change
+        return []
     curve, independent = [], independent_units(units, margins)
     for point in margins.summary.curve:
         other = Coverage(
@@ -72,8 +75,9 @@ def coverage_curve(coverage: Coverage, margins: Margins, units: Units) -> list[C
     return curve
 
 
-def resampled(data: Dataset, units: Units, settings: Settings) -> Trial:
+def resample_calibration(data: Dataset, units: Units, settings: Settings) -> Trial:
     """Calibrate on one half of `data` and test on the other, again and again."""
     affordable = _PAIRS_IN_ALL_SPLITS // max(len(data.objects), 1)
     repeated = replace(settings, splits=min(max(affordable, 10), LEVELS[settings.level].splits))
-    return compare_settings(data.above(settings.threshold), units, repeated, [repeated]).trials[0]
+    kept = {"": data.above(settings.threshold)}
+    return compare_settings(kept, units, repeated, [repeated], may_leave_one_out=False).trials[0]

@@ -100,7 +100,7 @@ def _differ(first: Floats, second: Floats) -> Mask:
     return differ
 
 
-def summarise_coverage(
+def evaluate_coverage(
     data: Dataset,
     coverage: Coverage,
     units: Units,
@@ -109,21 +109,31 @@ def summarise_coverage(
     gates: int = 1,
 ) -> Evaluation:
     """`data` also holds the detections under the threshold. The gate is one of `gates`."""
+    independent, judged = independent_units(units, margins), coverage.matches.data
+    overlap = margins.summary.fingerprints.overlap(judged, independent) if margins else None
+    has_leak = overlap is not None and overlap.images + overlap.videos > 0
+    claim = Claim(coverage, units, independent, None if has_leak else margins)
+    result = summarise_coverage(data, claim, settings, margins, gates)
+    result.overlap = overlap
+    return result
+
+
+def summarise_coverage(
+    data: Dataset, claim: Claim, settings: Settings, margins: Margins | None, gates: int = 1
+) -> Evaluation:
+    """With `margins` that `claim` promises nothing for, the test set holds calibration data."""
+    coverage, independent = claim.coverage, claim.independent
     level, matches = LEVELS[settings.level], coverage.matches
-    independent = independent_units(units, margins)
-    overlap = margins.summary.fingerprints.overlap(matches.data, independent) if margins else None
-    leaked = overlap is not None and overlap.images + overlap.videos > 0
-    claim = Claim(coverage, units, independent, None if leaked else margins)
     promised = level.promised(settings) if margins else ()
     names = dict.fromkeys([*coverage.measure_names, *promised])
     shares = {name: Share.of(claim.estimate(name)) for name in names}
 
-    detected_before = margins.summary.detected if margins else None
+    detected_before = margins.summary.detected if margins and not coverage.is_held_out else None
     finding = Finding("calibration_data", {}, None, False)
     if claim.measures:
         finding = decide(claim, detected_before, gates)
     for name, judged in finding.promised.items():
-        shares[name].target, shares[name].below_target = judged.target, judged.below_target
+        shares[name].target, shares[name].below_target = claim.target, judged.below_target
 
     found, unsure, rescaled = matches.data.detections, 0, 0
     if margins is not None:
@@ -147,11 +157,11 @@ def summarise_coverage(
         with_near_misses=_with_near_misses(coverage, independent, settings)
         if "box" in claim.measures
         else None,
-        overlap=overlap,
+        overlap=None,
         without_own_guarantee=unsure,
         rescaled=rescaled,
         failed_limits=_failed_limits(limited, coverage.excess_area, settings),
-        price=level.price(coverage, settings.threshold),
+        price=level.cost(coverage, settings.threshold),
         slices=slices(coverage, claim, settings, gates),
         worst=worst(coverage, level, settings.worst) if settings.worst else None,
         scores=scores if isinstance(scores, Confidence) else None,

@@ -40,7 +40,7 @@ def decide(claim: Claim, detected_before: Estimate | None, gates: int) -> Findin
     """The false alarms are shared among this many `gates`, one for each detections file."""
     risk = FALSE_ALARMS / gates
     coverage_risk = risk * (1 - _MISSES_SHARE_OF_ALARMS) / len(claim.measures)
-    size, target = claim.calibration_size(), claim.target
+    size, target = claim.promised_calibration_size, claim.promised_target
     shares = {
         name: Share.of(found, target, found.is_below(target, size, coverage_risk))
         for name, found in claim.promised.items()
@@ -67,11 +67,12 @@ def _weigh_evidence(claim: Claim) -> Evidence | None:
         return None
     name = min(bounds, key=bounds.__getitem__)
     # From an alpha of a third on, twice alpha would rule out next to nothing.
-    floor = round(max(1 - 2 * claim.alpha, claim.target / 2), 12)
+    target = claim.promised_target
+    floor = round(max(1 - 2 * (1 - target), target / 2), 12)
     units = len(set(claim.independent.of_image[claim.measure(name).image].tolist()))
     needed = None
     if bounds[name] <= floor:
-        needed = _two_digits(units * _growth_needed(claim.promised[name], claim.target, floor))
+        needed = _two_digits(units * _growth_needed(claim.promised[name], target, floor))
     return Evidence(name, bounds[name], floor, units, needed)
 
 

@@ -26,6 +26,7 @@ def read_margins(path: PathLike, as_type: type[Loaded]) -> Loaded:
 
 def encode_margins(margins: Margins) -> bytes:
     """Indented JSON, with each list of numbers on one line."""
-    content = msgspec.structs.asdict(margins) | {"settings": margins.stored_settings()}
+    content = {field: getattr(margins, field) for field in Margins.__struct_fields__}
+    content["settings"] = margins.stored_settings()
     text = msgspec.json.format(msgspec.json.encode(content))
     return _LIST_OF_NUMBERS.sub(lambda m: b"[%b]" % b" ".join(m[0][1:-1].split()), text) + b"\n"

@@ -40,6 +40,10 @@ class Labelled:
             self._known_matches = match(self._unclipped, settings.iou, settings.matcher)
         return self._known_matches.clipped() if settings.clip else self._known_matches
 
+    def pair_now(self) -> None:
+        """Pair the boxes once, for all the parts that are taken later."""
+        _ = self.matches
+
     def above(self, threshold: float) -> "Labelled":
         if (self._unclipped.detections.scores >= threshold).all():
             return self

@@ -48,15 +48,14 @@ def _coverage_table(result: Evaluation) -> Table:
     rows: list[list[Cell]] = []
     for name, one in result.coverage.items():
         rows.append([measure_label(name, result.beta), *_share_cells(one)])
-        promised = result.promised_coverage.get(name)
-        if (
-            promised
-            and result.guarantee
-            and abs((promised.observed or 0) - (one.observed or 0)) > 1e-9
-        ):
-            words = (
-                f"  the same, with each {unit_noun(result.guarantee)} counting once (as promised)"
-            )
+        promised, guarantee = result.promised_coverage.get(name), result.guarantee
+        if promised is None or guarantee is None:
+            continue
+        noun = unit_noun(guarantee)
+        words = f"  the same, with each {noun} counting once (as promised)"
+        if guarantee.chance:
+            words = f"  {plural(noun)} that reach that target (as promised)"
+        if guarantee.chance or abs((promised.observed or 0) - (one.observed or 0)) > 1e-9:
             rows.append([Label(words, f"promised {name}"), *_share_cells(promised)])
     title = f"Coverage, with 95% intervals over {plural(result.unit)}"
     return Table(title, ["", *_SHARE_COLUMNS, "mark"], rows).without_blank_columns()

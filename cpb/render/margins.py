@@ -38,10 +38,15 @@ def margins_json(margins: Margins) -> dict[str, Any]:
 
 
 def typical_growth(margins: Margins) -> str:
+    pixels, area = growth_figures(margins)
+    return f"A typical box grows by {pixels} px a side{area}."
+
+
+def growth_figures(margins: Margins) -> tuple[str, str]:
+    """The median margin in pixels, and a remark on the area if the margin file knows that."""
     pixels, growth = fmean(margins.median_margins), margins.summary.median_growth
-    amount = f"{abs(pixels):.2g}" if abs(pixels) < 10 else f"{abs(pixels):.0f}"
-    note = f"A typical box {'grows' if pixels >= 0 else 'shrinks'} by {amount} px a side"
-    return f"{note}." if growth is None else f"{note} ({abs(growth):.0%} in area)."
+    area = "" if growth is None else f" ({growth:.0%} in area)"
+    return f"{pixels:.2g}" if abs(pixels) < 10 else f"{pixels:.0f}", area
 
 
 def guarantee_notes(margins: Margins) -> list[str]:

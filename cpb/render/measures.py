@@ -1,9 +1,10 @@
 """Plain words for each measure of coverage."""
 
 from cpb.data.boxes import SIDES
+from cpb.evaluation.result import Evaluation
 from cpb.render.blocks import Label
-from cpb.render.margins import SIDE_WORDS
-from cpb.support.text import percent
+from cpb.render.margins import SIDE_WORDS, unit_noun
+from cpb.support.text import percent, plural
 
 _WORDS = {
     **{
@@ -22,3 +23,12 @@ _WORDS = {
 
 def measure_label(name: str, beta: float) -> Label:
     return Label(_WORDS.get(name, name).format(most=percent(1 - beta)), name)
+
+
+def promised_words(name: str, result: Evaluation) -> str:
+    """What the promised figure is a share of."""
+    words, guarantee = measure_label(name, result.beta), result.guarantee
+    if guarantee is None or guarantee.chance is None:
+        return words
+    target = percent(result.coverage[name].target or 0)
+    return f"{plural(unit_noun(guarantee))} that reach {target} ({words})"

@@ -2,7 +2,7 @@
 
 from cpb.evaluation.result import NEAR_MISS_IOU, Evaluation
 from cpb.render.blocks import share
-from cpb.render.measures import measure_label
+from cpb.render.measures import promised_words
 from cpb.support.text import counted, listed, percent, plural
 
 
@@ -11,7 +11,7 @@ def verdict(result: Evaluation) -> str:
         inside = share(result.coverage["box"].observed)
         return (
             f"The detector's own boxes wholly contain {inside} of the detected objects. "
-            f"{_all_objects(result)} Give --margins to judge conformal boxes."
+            f"{all_objects_note(result)} Give --margins to judge conformal boxes."
         )
     if result.verdict == "calibration_data":
         assert result.overlap is not None
@@ -21,11 +21,15 @@ def verdict(result: Evaluation) -> str:
             f"No claim: this test set holds calibration data (at least {held}), which flatters "
             "its coverage. Test on other data; `cpb split` makes two parts of one set."
         )
-    return f"{_finding(result)} {_all_objects(result)}".strip()
+    return f"{_finding(result)} {all_objects_note(result)}".strip()
 
 
 def verdict_notes(result: Evaluation) -> list[str]:
-    notes = [verdict(result)]
+    return [verdict(result), *caveats(result)]
+
+
+def caveats(result: Evaluation) -> list[str]:
+    notes = []
     if result.more_misses and result.verdict != "more_misses":
         notes.append(_fewer_detected(result))
     marked = [
@@ -65,7 +69,7 @@ def _finding(result: Evaluation) -> str:
     shares = result.promised_coverage
     name = min(shares, key=lambda key: shares[key].observed or 0)
     target = percent(shares[name].target or 0)
-    measure = measure_label(name, result.beta)
+    measure = promised_words(name, result)
     figures = f"the share of {measure} is {share(shares[name].observed)}, for a target of {target}"
     if result.verdict == "more_misses":
         return f"{_fewer_detected(result)} Apart from that, {figures}."
@@ -86,7 +90,7 @@ def _finding(result: Evaluation) -> str:
     )
 
 
-def _all_objects(result: Evaluation) -> str:
+def all_objects_note(result: Evaluation) -> str:
     covered, detected = (result.coverage[key].observed for key in ("objects", "detected"))
     if covered is None:
         return ""

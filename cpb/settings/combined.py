@@ -19,6 +19,9 @@ from cpb.support.errors import UsageError
 class Settings(GuaranteeSettings, ReadingSettings, ConfidenceSettings):
     """The four groups, and the settings that belong to one command."""
 
+    coverage: str | float | None = setting(
+        None, "X", "The share to cover, as in 95%. The same as --alpha 0.05. Default: 90%."
+    )
     scores: Literal["isotonic", "platt"] | None = setting(
         None, "NAME", "Recalibrate confidence scores too: isotonic or platt."
     )

@@ -14,14 +14,16 @@ GUARANTEE, OUTCOMES = keys_of(GuaranteeSettings), keys_of(OutcomeSettings)
 CONFIDENCE = (*OUTCOMES, *keys_of(ConfidenceSettings))
 _EVALUATING = (*MATCHING, "beta", "unit", "size_bands", "seed", "slice", "ap", *CONFIDENCE)
 
+STORED = (*GUARANTEE, "scores", *MATCHING, *OUTCOMES, *READING)  # in a margin file
+
 COMMAND_KEYS: dict[str, tuple[str, ...]] = {
     "match": (*MATCHING, *READING),
-    "calibrate": (*GUARANTEE, "scores", *MATCHING, *OUTCOMES, *READING),
+    "calibrate": ("coverage", *STORED, "slice"),
     "apply": ("keep_rest", *READING),
     "evaluate": ("min_coverage", "max_excess_area", "worst", *_EVALUATING, *READING),
     "split": ("calibration_share", "unit", "seed", *READING),
     "compare": (
-        *("alphas", "methods", "splits", "calibration_share"),
+        *("coverage", "alphas", "methods", "splits", "calibration_share"),
         *(key for key in GUARANTEE if key not in ("alpha", "method")),
         *(*MATCHING, *READING),
     ),
@@ -30,14 +32,20 @@ COMMAND_KEYS: dict[str, tuple[str, ...]] = {
 }
 
 
-def why_meaningless(settings: Settings, key: str, command: str = "calibrate") -> str | None:
+def why_meaningless(
+    settings: GuaranteeSettings, key: str, command: str = "calibrate"
+) -> str | None:
     """Why setting `key` would change nothing beside the other settings, if that is so."""
     levels = [level for level, keys in LEVEL_KEYS.items() if key in keys]
     if levels and settings.level not in levels:
         return f"it is for level {' or '.join(levels)}, and the level is {settings.level}"
-    methods = (settings.method,) if command != "compare" else settings.methods
+    methods: tuple[str, ...] = (settings.method,)
+    if command == "compare" and isinstance(settings, Settings):
+        methods = settings.methods
     if key == "correction" and set(methods or get_args(MethodName)) == {"adaptive"}:
         return "it is for --method additive or multiplicative, and the method is adaptive"
+    if key == "per_unit" and (settings.unit or "").strip().lower() == "box":
+        return "a single box is either covered or not, so it needs a larger --unit"
     return None
 
 

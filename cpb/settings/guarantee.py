@@ -53,7 +53,15 @@ class GuaranteeSettings(MatchingSettings):
         (32.0, 96.0), "A,B", "Edges of the size bands, as predicted heights in pixels."
     )
     delta: Risk | None = setting(
-        None, "X", "Hold for all but this share of calibration sets, not only on average."
+        None,
+        "X",
+        "Hold for all but this share of calibration sets (with --per-unit: of new units).",
+    )
+    per_unit: bool = setting(
+        False,
+        None,
+        "The coverage holds within a new video (or other unit), with a chance of 1 - delta. Works "
+        "from a few videos.",
     )
     inner: bool = setting(False, None, "Also give a box that lies inside the object.")
     clip: bool = setting(

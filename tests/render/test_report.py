@@ -9,8 +9,9 @@ from xml.etree import ElementTree
 import pytest
 from PIL import Image
 
+from cpb.render.measures import measure_label
 from cpb.render.report.photographs import Photographs
-from tests.helpers import CALIBRATION, TEST, changed, coco, images, read, save, saved
+from tests.helpers import CALIBRATION, ROOT, TEST, changed, coco, images, read, save, saved
 
 BROWSER = next(
     filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None
@@ -68,11 +69,11 @@ def test_the_page_in_a_browser(cli):
         assert cells[:3] == [[f"{value:.1%}", repr(value)] for value in values]
 
     for name, share in expected["coverage"].items():
-        check(rows("Coverage")[name], share)
+        check(rows("Coverage")[measure_label(name, 0.25)], share)
     for field, slices in expected["slices"].items():
         for one in slices:
             check(rows(f"By {field}")[one["name"]], one["coverage"])
-    assert float(rows("Area")["excess area"][0][1]) == expected["excess_area"]
+    assert float(next(iter(rows("Excess area").values()))[0][1]) == expected["excess_area"]
     assert (
         float(rows("Confidence")["D-ECE, recalibrated"][0][1])
         == expected["scores"]["recalibrated"]["d_ece"]
@@ -105,15 +106,44 @@ def test_every_figure_is_drawn_and_saved(cli, margin_file):
     assert len(saved_files) == len(list(Path("figures").iterdir())) == 2 * len(drawn) + 12
 
 
-def test_the_page_has_hashes_and_a_command_that_makes_the_same_bytes(cli):
+def test_the_page_ends_with_hashes_and_a_command_that_makes_the_same_bytes(cli):
+    files = [shutil.copy(word, ".") if isinstance(word, Path) else word for word in TEST]
     cli.json("calibrate", *CALIBRATION, "--level", "recall", "-o", "my margins.json")
-    cli.json("report", *TEST, "--margins", "my margins.json", "-o", "report.html")
+    cli.json("report", *files, "--margins", "my margins.json", "-o", "report.html")
     page = Path("report.html").read_text()
-    assert hashlib.sha256(TEST[1].read_bytes()).hexdigest() in page
+    assert page.index(hashlib.sha256(TEST[1].read_bytes()).hexdigest()) > page.rindex("<img")
     command = re.search("<code>cpb (.*)</code>", page)[1].replace("&#39;", "'")
     Path("report.html").unlink()
     assert cli(*shlex.split(command)).code == 0
     assert Path("report.html").read_text() == page
+
+
+def test_a_page_shows_no_absolute_path(cli, tmp_path):
+    index = ("--dt-index", CALIBRATION[1])
+    cli.json("calibrate", *CALIBRATION, *index, "-o", tmp_path / "m.json", "--report", "a.html")
+    runs = ("--dt", TEST[3], "--dt", f"night={TEST[3]}")
+    cli.json("report", *TEST[:2], *runs, "--margins", tmp_path / "m.json", "-o", "b.html")
+    for page in (Path("a.html").read_text(), Path("b.html").read_text()):
+        assert "_gt.json" in page
+        assert str(ROOT) not in page
+        assert str(tmp_path) not in page
+
+
+def test_the_examples_are_not_neighbouring_frames(cli):
+    truth, found = coco(images=300)
+    video = {"sequence": lambda i: f"v{i['id'] // 101}", "file_name": lambda i: f"f{i['id']}.png"}
+    found = changed(
+        found,
+        bbox=lambda d: [
+            d["bbox"][0] + 0.25 * d["bbox"][2] * (50 <= d["image_id"] < 58),
+            *d["bbox"][1:],
+        ],
+    )
+    files = saved(truth | {"images": changed(truth["images"], **video)}, found)
+    cli.json("calibrate", *files, "--unit", "image", "--report", "r.html")
+    worst = re.findall(r"Worst box: v\d/f(\d+)", Path("r.html").read_text())
+    assert len(worst) == 3
+    assert sum(50 <= int(frame) < 58 for frame in worst) == 1
 
 
 def test_calibration_data_gets_no_claim_and_no_curve(cli, margin_file):

@@ -13,7 +13,7 @@ from cpb.conformal.estimates import Estimate
 from cpb.conformal.profile import profile
 from cpb.evaluation.claim import units_of_test_set
 from cpb.evaluation.drift import drift_between
-from cpb.evaluation.result import find_coverage, summarise_coverage
+from cpb.evaluation.result import evaluate_coverage, find_coverage
 from cpb.evaluation.shares import Share
 from cpb.evaluation.verdict import FAILING
 from cpb.matching.scenes import find_units
@@ -37,7 +37,7 @@ def judged(margins, test, claimed_alpha=None):
         find_coverage(test, settings, margins),
         units_of_test_set(test, settings, margins),
     )
-    return summarise_coverage(test, coverage, units, settings, margins)
+    return evaluate_coverage(test, coverage, units, settings, margins)
 
 
 def dependent(seed, count, frames=1):

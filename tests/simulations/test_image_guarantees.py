@@ -144,8 +144,8 @@ def test_the_search_flags_less_than_a_badly_guessed_threshold():
 
     def flagged(**choice):
         calibration = calibrate(data, Settings(level="image", alpha=0.15, **choice))
-        price = LEVELS["image"].price(applied(calibration, test, Settings()), 0)
-        return price.flagged_share, calibration
+        cost = LEVELS["image"].cost(applied(calibration, test, Settings()), 0)
+        return cost.flagged_share, calibration
 
     chosen, calibration = flagged()
     assert isinstance(calibration.rule.shape, Powers)

@@ -12,7 +12,8 @@ from cpb.conformal.coverage import Coverage, objects_required
 from cpb.conformal.levels import search
 from cpb.conformal.levels.level import Calibration, Level, Wording
 from cpb.conformal.levels.losses import ImagesWithObjects, needed_at_best, needed_per_object
-from cpb.conformal.levels.refusal import Works, refusal, supported_options, too_few_units
+from cpb.conformal.levels.luck import threshold_beyond_luck, units_to_rule_out_luck
+from cpb.conformal.levels.refusal import Works, refusal, too_few_units
 from cpb.conformal.methods import METHODS
 from cpb.conformal.pictures import PictureSizes
 from cpb.conformal.quantile import Ranking, Risk, Sample, least_that_works
@@ -28,8 +29,7 @@ from cpb.support.text import percent
 _FIT_SHARE = 1 / 3
 # The search gains nothing from more than all three of these.
 _AMPLE_OBJECTS, _AMPLE_IMAGES, _AMPLE_UNITS = 5000, 400, 30
-_LEAST_FIT_IMAGES = 40
-_LUCK = 0.05  # the chance of a calibration for a detector that no margin is enough for
+_LEAST_FIT_IMAGES, _LEAST_FIT_UNITS = 40, 10
 
 
 class WholeImageLevel(Level):
@@ -54,7 +54,7 @@ class WholeImageLevel(Level):
     ) -> Calibration:
         data = labelled.data
         whole, works = ImagesWithObjects(data, units), partial(self._works, data)
-        if whole.sample.units < (needed := _units_needed(Risk.of(settings))):
+        if whole.sample.units < (needed := units_to_rule_out_luck(Risk.of(settings))):
             noun = f"{self.unit_noun(units)} with an object"
             raise too_few_units(whole.sample.units, needed, noun, units, settings, works)
         threshold, shape = search.lowest_threshold(data, settings), search.fixed_shape(settings)
@@ -73,7 +73,7 @@ class WholeImageLevel(Level):
         ranking = self.rank(settings, images, needed_per_object(held_out.above(threshold), shape))
 
         def at_alpha(alpha: float) -> list[Quantiles] | None:
-            t = _threshold_beyond_luck(ranking, Risk.of(replace(settings, alpha=alpha)))
+            t = threshold_beyond_luck(ranking, Risk.of(replace(settings, alpha=alpha)))
             return [Quantiles((t, t, t, t))] if math.isfinite(t) else None
 
         quantiles, sample = at_alpha(settings.alpha), images.sample
@@ -86,7 +86,8 @@ class WholeImageLevel(Level):
             clip=settings.clip,
         )
         fitted_on = whole.sample.n - sample.n
-        return Calibration(rule, sample, sample.n, fitted_on, threshold, at_alpha)
+        chance = Risk.of(settings).chance(sample.units)
+        return Calibration(rule, sample, sample.n, fitted_on, threshold, at_alpha, None, chance)
 
     def image_nonconformity(self, coverage: Coverage) -> Floats:
         data, rule = coverage.labelled.data, coverage.rule
@@ -95,7 +96,7 @@ class WholeImageLevel(Level):
         scores = _enough_covered_at(images, needed_per_object(data, rule.shape), coverage.beta)
         return scores - rule.groups[0].t.outer[0]
 
-    def price(self, coverage: Coverage, threshold: float) -> BoxCost:
+    def cost(self, coverage: Coverage, threshold: float) -> BoxCost:
         data, pictures = coverage.labelled.data, coverage.labelled.pictures
         return box_cost(
             coverage.boxes.outer, data.detections.image, data.images, pictures, threshold
@@ -110,7 +111,7 @@ class WholeImageLevel(Level):
         if (fitting := _fitting_images(data, images, units, asked)) is not None:
             rest = ImagesWithObjects(data.on_images(~fitting), units)
             rankings.append(self.rank(asked, rest, needed[~fitting[data.objects.image]]))
-        return all(math.isfinite(_threshold_beyond_luck(one, Risk.of(asked))) for one in rankings)
+        return all(math.isfinite(threshold_beyond_luck(one, Risk.of(asked))) for one in rankings)
 
     def _too_many_misses(
         self,
@@ -125,7 +126,9 @@ class WholeImageLevel(Level):
             f"No margin is enough at alpha {settings.alpha:g}: at a score threshold of "
             f"{threshold:g}, {self.describe_uncoverable(f'{share:.1%}')}."
         )
-        if share < settings.alpha:
+        if share < settings.alpha and settings.per_unit:
+            cause += f" In some {self.unit_noun(units)}s, that is near alpha or above it."
+        elif share < settings.alpha:
             cause += (
                 f" From {ranking.sample.units:,} {self.unit_noun(units)}s, that is too near alpha "
                 "to rule out luck, and more of them may do."
@@ -138,7 +141,7 @@ class WholeImageLevel(Level):
         else:
             cause += " Export detections with lower scores: no threshold of this file is enough."
         options += self.other_options(units, settings, works)
-        return refusal(cause, options + supported_options(units, settings, works))
+        return refusal(cause, options, ranking.sample.units, units, settings, works)
 
 
 class ImageLevel(WholeImageLevel):
@@ -179,7 +182,7 @@ class RecallLevel(WholeImageLevel):
         return ("recall",)
 
     def wording(self, settings: GuaranteeSettings, share: str, unit: str | None) -> Wording:
-        image = f"an image of a new {unit}" if unit else "a new image"
+        image = f"a new {unit}'s images, on average" if unit else "a new image"
         return Wording(
             f"at least {share} of the objects in {image}, missed ones included, lie "
             f"{inside_the_union(settings)}",
@@ -206,37 +209,13 @@ def _enough_covered_at(images: ImagesWithObjects, needed: Floats, beta: float) -
     return scores
 
 
-def _units_needed(risk: Risk) -> int:
-    """Enough to rule out luck if no object at all is uncoverable."""
-    return max(risk.units_needed, Risk(risk.alpha, _LUCK).units_needed)
-
-
-def _threshold_beyond_luck(ranking: Ranking, risk: Risk) -> float:
-    """The quantile, if the loss that no margin removes is clearly under alpha; else infinity.
-
-    The theorem's average counts a refusal as a calibration that covers. So near the limit, those
-    that get through are the ones that happened to see few uncoverable objects, and they fall short.
-    They are refused unless an upper bound on that loss is under alpha. Just past that point they
-    are still lucky ones, so the rest of the loss is held to twice the bound's distance from alpha.
-    """
-    share, units, alpha = ranking.uncoverable_share, ranking.sample.units, float(risk.alpha)
-    if share + 4 * math.sqrt(alpha / units) < alpha:  # far from the limit; spares the import
-        return ranking.threshold(risk)
-    from scipy.special import betaincinv
-
-    if share >= alpha:
-        return math.inf
-    room = alpha - float(betaincinv(share * units + 1, (1 - share) * units, 1 - _LUCK))
-    if room < 0:
-        return math.inf
-    return max(ranking.threshold(risk), ranking.at_mean_loss(share + 2 * room))
-
-
 def _fitting_images(
     data: Dataset, whole: ImagesWithObjects, units: Units, settings: GuaranteeSettings
 ) -> Mask | None:
     """The images that choose the threshold and the shape, or None. This looks at counts only."""
     if settings.score_threshold is not None and METHODS[settings.method].fit is None:
+        return None
+    if settings.per_unit and whole.sample.units < _LEAST_FIT_UNITS:  # each one raises the chance
         return None
     ample = (_AMPLE_OBJECTS / len(whole.of_object), _AMPLE_IMAGES / whole.sample.n)
     share = min(_FIT_SHARE, max(*ample, _AMPLE_UNITS / whole.sample.units))
@@ -245,5 +224,7 @@ def _fitting_images(
     fitting = units.draw(among, share, np.random.default_rng(settings.seed))
     rest = Sample(units.of_image[whole.images[~fitting[whole.images]]])
     # The rest must have room for the images that no margin can cover.
-    roomy = rest.units >= _units_needed(Risk.of(replace(settings, alpha=settings.alpha / 2)))
+    roomy = rest.units >= units_to_rule_out_luck(
+        Risk.of(replace(settings, alpha=settings.alpha / 2))
+    )
     return fitting if roomy and whole.sample.n - rest.n >= _LEAST_FIT_IMAGES else None

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from fractions import Fraction
 from typing import NamedTuple
 
 from cpb.conformal.cost import BoxCost
@@ -26,6 +27,7 @@ class Calibration:
     at_alpha: Callable[[float], list[Quantiles] | None]  # the groups' quantiles at another risk
     # The share of objects that were detected, where the promise is about those alone.
     detected: Estimate | None = None
+    chance: Fraction | None = None  # with --per-unit: that a new unit has the coverage
 
 
 class Wording(NamedTuple):
@@ -62,7 +64,7 @@ class Level(ABC):
         """A level with a measure of its own adds it here."""
         return coverage.measure(name)
 
-    def price(self, coverage: Coverage, threshold: float) -> BoxCost | None:
+    def cost(self, coverage: Coverage, threshold: float) -> BoxCost | None:
         """What the boxes cost, where excess area does not tell."""
         return None
 

@@ -91,8 +91,10 @@ class PairLevel(Level):
         source = units.independent.in_fixed_order()[data.objects.image]
         detected = Estimate.of(~matches.missed, source)
         images = Sample(found.image).units
+        fewest = min(s.units for s, group in zip(samples, groups) if not group.is_pool)
+        chance = self.risk(settings).chance(fewest)
         return Calibration(
-            rule, samples[0], images, fitted_on, settings.threshold, at_alpha, detected
+            rule, samples[0], images, fitted_on, settings.threshold, at_alpha, detected, chance
         )
 
     def image_nonconformity(self, coverage: Coverage) -> Floats:
@@ -115,7 +117,7 @@ class PairLevel(Level):
             )
 
         def works(other_units: Units, asked: GuaranteeSettings) -> bool:
-            return self._is_enough(other_units.of_boxes(found.image), asked)
+            return Sample(other_units.of_boxes(found.image)).supports(self.risk(asked))
 
         if not works(units, settings):
             count, needed = (
@@ -125,9 +127,6 @@ class PairLevel(Level):
             noun = f"{units.noun} with a detected object"
             raise too_few_units(count, needed, noun, units, settings, works)
 
-    def _is_enough(self, unit: Ints, settings: GuaranteeSettings) -> bool:
-        return Sample(unit).supports(self.risk(settings))
-
     def _groups(
         self, found: Boxes, unit: Ints, settings: GuaranteeSettings
     ) -> list[tuple[list[int], Ints]]:
@@ -136,14 +135,18 @@ class PairLevel(Level):
             return []
         member = members_of(found, settings.by, settings.size_bands)
         groups: list[tuple[list[int], Ints]] = []
-        small = []
+        small, needed = [], self.risk(settings).units_needed
+        if (
+            settings.per_unit and not settings.delta
+        ):  # the rarest group would set the chance for all
+            needed = max(needed, Sample(unit).units // 2)
         for one, rows in rows_by_value(member).items():
-            if self._is_enough(unit[rows], settings):
+            if Sample(unit[rows]).units >= needed:
                 groups.append(([one], rows))
             else:
                 small.append(one)
         pool = np.flatnonzero(np.isin(member, small))
-        return [*groups, (small, pool)] if self._is_enough(unit[pool], settings) else groups
+        return [*groups, (small, pool)] if Sample(unit[pool]).units >= needed else groups
 
     def _fitting_pairs(
         self, found: Boxes, units: Units, settings: GuaranteeSettings
@@ -169,8 +172,8 @@ class PairLevel(Level):
     def _border(
         self, true: Floats, sizes: Floats, samples: list[Sample], settings: GuaranteeSettings
     ) -> Border:
-        # The argument in `choose_border` is about the average over calibration sets.
-        if METHODS[settings.method].fit is None or settings.clip or settings.delta:
+        is_average = not (settings.delta or settings.per_unit)  # as `choose_border` needs
+        if METHODS[settings.method].fit is None or settings.clip or not is_average:
             return Border(None, None)
         spare = min(sample.allowed_unit_loss(self.risk(settings).alpha) for sample in samples)
         return choose_border(true, sizes, samples[0], float(spare))

@@ -3,8 +3,9 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from cpb.conformal.quantile import exact, least_that_works
+from cpb.conformal.quantile import least_that_works, target_of
 from cpb.data.units import Units
+from cpb.settings.commands import why_meaningless
 from cpb.settings.guarantee import GuaranteeSettings
 from cpb.support.errors import UnsupportedError
 from cpb.support.text import counted, percent
@@ -13,11 +14,15 @@ from cpb.support.text import counted, percent
 Works = Callable[[Units, GuaranteeSettings], bool]
 
 
+class Refusal(UnsupportedError):
+    least_alpha: float | None = None  # that the same data and settings do support
+
+
 def too_few_units(
     found: int, needed: int, noun: str, units: Units, settings: GuaranteeSettings, works: Works
-) -> UnsupportedError:
-    """`noun` names a unit that counts, as in "video with detected objects"."""
-    asked = f"{percent(float(1 - exact(settings.alpha)))} coverage"
+) -> Refusal:
+    """`noun` names a unit that counts, as in "video with a detected object"."""
+    asked = "--per-unit" if settings.per_unit else f"{percent(target_of(settings.alpha))} coverage"
     asked += f" with --delta {settings.delta:g}" if settings.delta else ""
     kind, _, condition = noun.partition(" with ")
     cause = (
@@ -26,33 +31,61 @@ def too_few_units(
     )
     if units.were_found:
         cause += f" (The labels and file names show that the images come in {units.noun}s.)"
-    return refusal(cause, supported_options(units, settings, works))
+    return refusal(cause, [], found, units, settings, works)
 
 
-def supported_options(units: Units, settings: GuaranteeSettings, works: Works) -> list[str]:
-    """Changes of the settings that work, those that give up the least first."""
-    options = []
+def refusal(
+    cause: str,
+    own_options: list[str],
+    count: int,
+    units: Units,
+    settings: GuaranteeSettings,
+    works: Works,
+) -> Refusal:
+    """`cause`, and changes of the settings that work, those that give up the least first.
+
+    `count` units take part.
+    """
+    options, alpha = list(own_options), _least_alpha(units, settings, works)
     if settings.correction == "bonferroni" and works(units, replace(settings, correction="max")):
         options.append("--correction max: the same guarantee, from less data")
     if settings.delta and works(units, replace(settings, delta=None)):
-        options.append("no --delta: the coverage holds on average over calibration sets")
-    if alpha := least_alpha(units, settings, works):
-        options.append(f"--alpha {alpha:g}: a coverage of {percent(float(1 - exact(alpha)))}")
+        options.append("no --delta: the same coverage, with less certainty")
+    if not units.are_small and not settings.per_unit:
+        options += _per_unit_option(count, units, settings, works)
+    if alpha:
+        options.append(f"--alpha {alpha:g}: a coverage of {percent(target_of(alpha))}")
     if units.labels:
-        by_image = units.chosen("image")
-        is_enough = works(by_image, settings)
-        if is_enough or (alpha := least_alpha(by_image, settings, works)):
-            option = "--unit image" if is_enough else f"--unit image --alpha {alpha:g}"
-            options.append(f"{option}: a claim about these same {units.noun}s only, not new ones")
-    return options
+        options += _by_image_option(units, settings, works)
+    lines = [f"{cause} This data does support, best first:" if options else cause, *options]
+    error = Refusal("\n  ".join(lines))
+    error.least_alpha = alpha
+    return error
 
 
-def least_alpha(units: Units, settings: GuaranteeSettings, works: Works) -> float | None:
+def _per_unit_option(
+    count: int, units: Units, settings: GuaranteeSettings, works: Works
+) -> list[str]:
+    asked, option = replace(settings, per_unit=True), "--per-unit"
+    # Four quantiles would each take a share of the small chance that a few units leave.
+    if why_meaningless(settings, "correction") is None and settings.correction != "max":
+        asked, option = replace(asked, correction="max"), "--per-unit --correction max"
+    target = percent(target_of(settings.alpha))
+    chance = percent(target_of(settings.delta)) if settings.delta else f"{count} in {count + 1}"
+    promise = f"{target} within a new {units.noun}, with a chance of up to {chance}"
+    return [f"{option}: {promise}"] if works(units, asked) else []
+
+
+def _by_image_option(units: Units, settings: GuaranteeSettings, works: Works) -> list[str]:
+    by_image, option = units.chosen("image"), "--unit image"
+    if not works(by_image, settings):
+        if (alpha := _least_alpha(by_image, settings, works)) is None:
+            return []
+        option += f" --alpha {alpha:g}"
+    return [f"{option}: a claim about these same {units.noun}s only, not new ones"]
+
+
+def _least_alpha(units: Units, settings: GuaranteeSettings, works: Works) -> float | None:
     return least_that_works(
         lambda alpha: alpha > settings.alpha and works(units, replace(settings, alpha=alpha))
     )
-
-
-def refusal(cause: str, options: list[str]) -> UnsupportedError:
-    lines = [f"{cause} This data does support, best first:" if options else cause, *options]
-    return UnsupportedError("\n  ".join(lines))

@@ -10,10 +10,10 @@ from matplotlib.ticker import MaxNLocator, NullFormatter, PercentFormatter, StrM
 
 from cpb.conformal.margins import Margins
 from cpb.data.boxes import SIDES
-from cpb.evaluation.comparison import Trial
 from cpb.evaluation.figures import CurvePoint, Residuals
 from cpb.evaluation.runs import Row
 from cpb.evaluation.slices import Slice
+from cpb.evaluation.trials import Trial
 from cpb.render.blocks import share
 from cpb.render.report.drawing import BLUE, GREEN, GREY, ORANGE, PINK, RED, SKY, Drawing, label
 from cpb.scores.confidence import Confidence
@@ -65,7 +65,7 @@ def resampling_chart(trial: Trial) -> Drawing:
     axes.legend()
     assert trial.coverage is not None
     caption = (
-        f"The luck of a calibration set: the same settings, calibrated on one half of the test "
+        f"The luck of a calibration set: the same settings, calibrated on one half of this "
         f"data and scored on the other, {len(trial.coverages)} times. The mean is "
         f"{share(trial.coverage.mean)}, and {trial.under_target:.0%} of them are under target."
     )

@@ -76,7 +76,7 @@ def overlay(number: int, example: Example, coverage: Coverage, photos: Photograp
         f"{counted(len(boxes['false']), 'false detection')}."
     )
     if example.kind == WORST_PAIR:
-        caption += " The pair's object is shaded."
+        caption += " Its object is shaded."
     if x1 - x0 < size[0] or y1 - y0 < size[1]:
         caption += " Part of the picture is shown."
     name = f"example-{number:02}-{example.kind.lower().replace(' ', '-')}"

@@ -25,12 +25,14 @@ class Section:
 @dataclass(frozen=True)
 class Page:
     guarantee: str
+    key_figures: list[tuple[str, str]]  # each with its meaning
     findings: list[tuple[str, str]]  # each with "good", "bad" or "plain"
+    picture: Drawing | None
+    sections: list[Section]
     basis: str
-    inputs: list[tuple[str, str, str]]  # role, path and SHA-256
+    inputs: list[tuple[str, str, str | None]]  # role, name and SHA-256
     settings: dict[str, str]
     command: str | None
-    sections: list[Section]
 
     def html(self) -> str:
         environment = jinja2.Environment(
