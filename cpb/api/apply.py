@@ -1,6 +1,5 @@
 import logging
 import sys
-from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,11 +10,14 @@ from cpb.api.stored import with_margins
 from cpb.batch.enlarger import Enlarger
 from cpb.batch.planning import is_pattern, plan
 from cpb.batch.result import ApplyResult
-from cpb.batch.runs import Batch, Done
+from cpb.batch.runs import Batch, FileOutcome
+from cpb.io.edits import ApplyCounts
+from cpb.io.formats.format import Location
+from cpb.io.formats.registry import edit_standard_input, format_of
 from cpb.io.joining.index import Index
-from cpb.io.sources import Source, is_zip, standard_input
+from cpb.io.sources import standard_input
 from cpb.support import files
-from cpb.support.errors import DataError, UsageError
+from cpb.support.errors import DataError
 from cpb.support.overwrites import refuse_overwrites
 from cpb.support.paths import PathLike
 from cpb.support.text import listed
@@ -29,7 +31,9 @@ def apply(
     output: PathLike,
     *,
     scheduler: str | None = None,
-    progress: Callable[[Iterable[Done], int], Iterable[Done]] = lambda done, total: done,
+    progress: Callable[[Iterable[FileOutcome], int], Iterable[FileOutcome]] = lambda done, total: (
+        done
+    ),
     config: PathLike | None = None,
     **options: Any,
 ) -> ApplyResult:
@@ -49,18 +53,16 @@ def apply(
         done = list(progress(batch.run(jobs, scheduler), len(jobs)))
     else:
         refuse_overwrites([*others, *names], [output])
-        done = [Done(Path(names[0]), _one_file(enlarger, names[0], str(output)))]
-    tally = sum((one.tally for one in done), Counter[str]())
-    enlarged, unsure = tally.pop("enlarged", 0), tally.pop("without_own_guarantee", 0)
-    rescaled = tally.pop("rescaled", 0)
-    if not enlarged and tally["of_unselected_classes"]:
+        done = [FileOutcome(Path(names[0]), _apply_to_file(enlarger, names[0], str(output)))]
+    counts = ApplyCounts().add(*(one.counts for one in done))
+    rest = counts.not_enlarged
+    if not counts.enlarged and rest.get("of_unselected_classes"):
         log.warning(f"No detection is of the selected classes: {listed(loaded.classes.names)}.")
-    rest = dict(sorted(tally.items()))
     return ApplyResult(
         str(output),
-        enlarged,
-        unsure,
-        rescaled,
+        counts.enlarged,
+        counts.without_own_guarantee,
+        counts.rescaled,
         {} if settings.keep_rest else rest,
         rest if settings.keep_rest else {},
         len(done),
@@ -69,20 +71,19 @@ def apply(
     )
 
 
-def _one_file(enlarger: Enlarger, name: str, output: str) -> Counter[str]:
+def _apply_to_file(enlarger: Enlarger, name: str, output: str) -> ApplyCounts:
     if "-" not in (name, output):
         return enlarger.write(Path(name), Path(output))
-    tally: Counter[str] = Counter()
+    counts = ApplyCounts()
     if name == "-":
-        pieces = enlarger.lines(standard_input(), "standard input", tally)
-    elif is_zip(Path(name)):
-        raise UsageError("A zip cannot go to standard output. Name a file with -o.")
+        pieces = edit_standard_input(standard_input(), enlarger, counts)
     else:
-        pieces = enlarger.pieces(Source.file(Path(name)), tally)
+        location = Location(Path(name))
+        pieces = format_of(location).edited_bytes(location, enlarger, counts)
     if output != "-":
         files.write(output, pieces)
     elif sys.stdout is None:
         raise DataError("Standard output is closed. Name a file with -o.")
     else:
         files.write_promptly(sys.stdout.buffer, pieces)
-    return tally
+    return counts

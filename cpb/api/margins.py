@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from cpb.conformal import margins as core
 from cpb.data.boxes import Boxes
+from cpb.data.validation import InvalidValue, validate_coordinates, validate_scores
 from cpb.io.margin_file import encode_margins, read_margins
 from cpb.support import files
 from cpb.support.arrays import Floats, Ints, Mask, look_up
@@ -126,8 +127,11 @@ def _as_arrays(
             "boxes, scores and classes must have the shapes (n, 4), (n,) and (n,), but have "
             f"{corners.shape}, {score.shape} and {keys.shape}."
         )
-    if not (np.isfinite(corners).all() and np.isfinite(score).all()):
-        raise DataError("boxes and scores must be finite, but hold NaN or infinity.")
+    try:
+        validate_coordinates(corners)
+        validate_scores(score)
+    except InvalidValue as fault:
+        raise fault.as_error(f"The detection at index {fault.row}", "Leave it out.") from None
     if size.shape not in ((2,), (len(corners), 2)) or (size <= 0).any() or np.isinf(size).any():
         raise DataError(
             "image_size must be (width, height) in pixels, or one such row for each box."

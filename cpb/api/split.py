@@ -1,6 +1,5 @@
 import math
 from collections import Counter
-from functools import partial
 from itertools import compress
 from pathlib import Path
 from typing import Any
@@ -10,42 +9,40 @@ import numpy as np
 import cpb.render.files  # noqa: F401 (says how the result is shown)
 from cpb.data.boxes import is_empty
 from cpb.data.keys import ImageKey
-from cpb.io.joining.loading import check, join, open_truth
-from cpb.io.json.subsets import subset
-from cpb.io.json.writing import mirror
-from cpb.io.parts import Part, SplitResult
-from cpb.io.sources import is_zip
+from cpb.io.inputs import Input, path_of
+from cpb.io.joining.loading import join_detections, open_truth, refuse_misreading
+from cpb.io.parts import Part, SplitResult, Splittable
 from cpb.matching.scenes import find_units
 from cpb.settings.config import resolve
 from cpb.support import files
-from cpb.support.errors import UnsupportedError, UsageError
+from cpb.support.errors import UnsupportedError
 from cpb.support.paths import PathLike
 from cpb.support.text import counted
 
 
 def split(
-    gt: PathLike, dt: PathLike, output: PathLike, *, config: PathLike | None = None, **options: Any
+    gt: Input, dt: Input, output: PathLike, *, config: PathLike | None = None, **options: Any
 ) -> SplitResult:
     """Write calibration and test files into the folder `output`, never cutting through a unit."""
     settings, _ = resolve("split", options, config)
-    sources = {"gt": Path(gt), "dt": Path(dt)}
+    inputs = {"gt": Splittable(gt, is_truth=True), "dt": Splittable(dt, is_truth=False)}
     targets = {
-        (part, role): _target(Path(output), f"{part}_{role}", source)
+        (part, role): given.target(Path(output), f"{part}_{role}")
         for part in ("calibration", "test")
-        for role, source in sources.items()
+        for role, given in inputs.items()
     }
-    files.protect_all([gt, dt, config, settings.dt_index], targets.values())
-    joined = join(open_truth(gt, settings), dt, settings, -math.inf)
-    joined.file.convention.check_box_format(settings.box_format, joined.file.label)
-    truth, listing = joined.truth, joined.file.listing
-    found = check(joined, settings, joined.index.classes(truth.classes()))
+    files.protect_all([path_of(gt), path_of(dt), config, settings.dt_index], targets.values())
+    pair = join_detections(open_truth(gt, settings), dt, settings, -math.inf)
+    pair.file.convention.check_box_format(settings.box_format, pair.file.label)
+    truth, listing = pair.truth, pair.file.listing
+    found = refuse_misreading(pair, settings, pair.with_detector_ids(truth.classes))
     objects = truth.objects[(truth.objects.image >= 0) & ~is_empty(truth.objects.corners)]
     units, every = find_units(truth.images, objects, settings.unit), np.arange(len(truth.images))
     random = np.random.default_rng([settings.seed, 2])
     calibration = units.draw(every, settings.calibration_share, random)
     if calibration.all() or not calibration.any():
         raise UnsupportedError(
-            f"{gt} has {counted(units.count, units.noun)}, too few to split at "
+            f"{truth.file.label} has {counted(units.count, units.noun)}, too few to split at "
             f"a share of {settings.calibration_share:g}. Label more, or use --unit image "
             "to test on more images of these same ones."
         )
@@ -54,13 +51,16 @@ def split(
         chosen = np.append(chosen, False)  # for -1, an image that the truth does not list
         keys: dict[str, set[ImageKey]] = {
             "gt": {image.key for image in compress(truth.file.listing.images, chosen)},
-            "dt": set(compress(listing.image_keys, chosen[joined.image_of_key])),
+            "dt": set(compress(listing.image_keys, chosen[pair.image_of_key])),
         }
-        for role, source in sources.items():
-            mirror(source, targets[name, role], partial(subset, images=keys[role]))
+        gt_part, dt_part = (
+            str(given.write_subset(targets[name, role], keys[role], settings))
+            for role, given in inputs.items()
+        )
         parts.append(
             Part(
-                *(str(targets[name, "gt"]), str(targets[name, "dt"])),
+                gt_part,
+                dt_part,
                 units=len(np.unique(units.of_image[chosen[:-1]])),
                 images=int(chosen.sum()),
                 objects=int(chosen[truth.objects.image].sum()),
@@ -76,19 +76,3 @@ def split(
     return SplitResult(
         "image" if units.name == "box" else units.noun, parts[0], parts[1], dict(+left_out)
     )
-
-
-def _target(folder: Path, stem: str, source: Path) -> Path:
-    if source.is_dir():
-        if (folder / stem).exists():  # files of an earlier split would end up in both parts
-            raise UsageError(
-                f"{folder / stem} exists. Remove it, or choose another folder with -o."
-            )
-        return folder / stem
-    if source.exists() and not source.is_file():
-        raise UsageError(
-            f"{source} is a pipe, and split reads its inputs twice. Save it to a file."
-        )
-    name = source.name.lower()
-    suffix = ".jsonl" if name.removesuffix(".gz").endswith((".jsonl", ".ndjson")) else ".json"
-    return folder / (stem + (".zip" if is_zip(source) else suffix + ".gz" * name.endswith(".gz")))

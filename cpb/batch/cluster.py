@@ -2,12 +2,12 @@
 
 import logging
 import time
-from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
 from cpb.batch.planning import Job
-from cpb.batch.runs import Batch, Done, installed_build
+from cpb.batch.runs import Batch, FileOutcome, installed_build
+from cpb.io.edits import ApplyCounts
 from cpb.support.errors import DataError, UsageError
 from cpb.support.text import listed
 
@@ -18,7 +18,7 @@ _SECONDS_BETWEEN_WORKER_COUNTS = 1
 _INSTALL_REMEDY = "Install the same cpb on every machine, and restart the workers."
 
 
-def on_cluster(batch: Batch, jobs: list[Job], scheduler: str) -> Iterator[Done]:
+def on_cluster(batch: Batch, jobs: list[Job], scheduler: str) -> Iterator[FileOutcome]:
     with _connect(scheduler) as client:
         build = installed_build()
         _refuse_other_builds(client, build)
@@ -32,7 +32,9 @@ def on_cluster(batch: Batch, jobs: list[Job], scheduler: str) -> Iterator[Done]:
             else:
                 cause = "lost the scheduler" if future.cancelled() else repr(future.exception())
                 source = job_of[future].source
-                yield Done(source, Counter(), error=f"The cluster failed on {source}: {cause}")
+                yield FileOutcome(
+                    source, ApplyCounts(), error=f"The cluster failed on {source}: {cause}"
+                )
 
 
 def _connect(scheduler: str) -> Any:
@@ -118,9 +120,9 @@ def _same(batch: Batch) -> Batch:
     return batch
 
 
-def _run_on_same_build(job: Job, batch: Batch, build: str) -> Done:
+def _run_on_same_build(job: Job, batch: Batch, build: str) -> FileOutcome:
     """The check is repeated here for a worker that joins after the batch has begun."""
     if installed_build() == build:
         return batch(job)
     error = f"{job.source} went to a worker with cpb version {installed_build()}, not {build}."
-    return Done(job.source, Counter(), error=f"{error} {_INSTALL_REMEDY}")
+    return FileOutcome(job.source, ApplyCounts(), error=f"{error} {_INSTALL_REMEDY}")

@@ -7,7 +7,8 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from cpb.io.sources import json_files
+from cpb.io.formats.format import Location
+from cpb.io.formats.registry import batch_files
 from cpb.support.errors import DataError, UsageError
 from cpb.support.overwrites import refuse_overwrites
 from cpb.support.paths import PathLike, absolute_path, is_stream, named_descriptor, real_path, walk
@@ -33,16 +34,20 @@ def plan(names: Sequence[str], output: Path, other_inputs: Iterable[PathLike | N
         for hit in hits:
             if hit.is_dir():
                 folders.append(hit)
-                found += [hit / inner for inner in json_files(hit)]
+                found += [hit / inner for inner in batch_files(Location(hit))]
             else:
                 found.append(hit)
         if not found:
-            raise DataError(f"{name} matches no .json or .jsonl file. Check the path.")
+            raise DataError(
+                f"{name} matches no file of detections, such as .json or .jsonl. Check the path."
+            )
         # A glob leaves its own root if it has `..` after a wildcard.
         roots += [root, *(hit.parent for hit in hits if ".." in name and hit != root)]
         sources += found
     root = _shared_folder(roots)
-    jobs = [Job(source, source.relative_to(root).as_posix()) for source in _each_once(sources)]
+    jobs = [
+        Job(source, source.relative_to(root).as_posix()) for source in _drop_duplicates(sources)
+    ]
     refuse_overwrites(
         [*other_inputs, *folders, *(job.source for job in jobs)],
         [output, *(output / job.name for job in jobs)],
@@ -90,7 +95,7 @@ def _shared_folder(folders: list[Path]) -> Path:
         ) from None
 
 
-def _each_once(sources: list[Path]) -> list[Path]:
+def _drop_duplicates(sources: list[Path]) -> list[Path]:
     """A file that is reached both through a linked folder and directly keeps its direct name."""
     real_folder = cache(real_path)
 

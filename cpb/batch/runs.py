@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cache
@@ -14,6 +13,9 @@ import msgspec
 import cpb
 from cpb.batch.enlarger import Enlarger
 from cpb.batch.planning import Job
+from cpb.io.edits import ApplyCounts
+from cpb.io.formats.format import Location
+from cpb.io.formats.registry import format_of
 from cpb.io.sources import refuse_stream
 from cpb.support import files
 from cpb.support.drafts import remove_abandoned_drafts
@@ -24,9 +26,9 @@ STAMPS = ".cpb-done"
 _MOST_JOBS_PER_TASK = 16
 
 
-class Done(NamedTuple):
+class FileOutcome(NamedTuple):
     source: Path
-    tally: Counter[str]
+    counts: ApplyCounts
     was_up_to_date: bool = False
     error: str | None = None
 
@@ -37,7 +39,7 @@ class _Stamp(msgspec.Struct):
     recipe: str
     source: str
     output: str
-    tally: dict[str, int]
+    counts: ApplyCounts
 
 
 @dataclass(frozen=True)
@@ -55,23 +57,23 @@ class Batch:
         parts = (installed_build(), enlarger.margins, settings, index.images, index.class_ids)
         return cls(enlarger, folder, hashlib.sha256(msgspec.json.encode(parts)).hexdigest())
 
-    def __call__(self, job: Job) -> Done:
+    def __call__(self, job: Job) -> FileOutcome:
         output, stamp_path = self.folder / job.name, self._stamp_path(job)
         try:
             refuse_stream(job.source)
-            source, stamp = files.digest(job.source), _read_stamp(stamp_path)
+            source, stamp = _digest_with_side_files(job.source), _read_stamp(stamp_path)
             same_inputs = stamp and (stamp.recipe, stamp.source) == (self.recipe, source)
             if stamp and same_inputs and output.is_file() and files.digest(output) == stamp.output:
-                return Done(job.source, Counter(stamp.tally), was_up_to_date=True)
-            tally = self.enlarger.write(job.source, output)
-            stamp = _Stamp(self.recipe, source, files.digest(output), dict(sorted(tally.items())))
+                return FileOutcome(job.source, stamp.counts, was_up_to_date=True)
+            counts = self.enlarger.write(job.source, output)
+            stamp = _Stamp(self.recipe, source, files.digest(output), counts)
             # A stamp that is lost or torn only costs a redo, so it need not wait for the disk.
             files.write(stamp_path, [msgspec.json.encode(stamp)], durable=False)
         except CpbError as error:
-            return Done(job.source, Counter(), error=str(error))
-        return Done(job.source, tally)
+            return FileOutcome(job.source, ApplyCounts(), error=str(error))
+        return FileOutcome(job.source, counts)
 
-    def run(self, jobs: list[Job], scheduler: str | None) -> Iterator[Done]:
+    def run(self, jobs: list[Job], scheduler: str | None) -> Iterator[FileOutcome]:
         if scheduler is None:
             size = min(len(jobs) // 200 + 1, _MOST_JOBS_PER_TASK)
             tasks = [jobs[start : start + size] for start in range(0, len(jobs), size)]
@@ -95,6 +97,11 @@ def installed_build() -> str:
     modules = Path(cpb.__file__).parent.rglob("*.py")
     code = b"".join(sorted(module.read_bytes().replace(b"\r\n", b"\n") for module in modules))
     return f"{cpb.__version__} (build {hashlib.sha256(code).hexdigest()[:12]})"
+
+
+def _digest_with_side_files(source: Path) -> str:
+    location = Location(source)
+    return " ".join(map(files.digest, [source, *format_of(location).side_files(location)]))
 
 
 def _read_stamp(path: Path) -> _Stamp | None:

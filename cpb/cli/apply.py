@@ -1,8 +1,6 @@
-import sys
-import time
-from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from typing import Annotated, Any, TypeVar
+from functools import partial
+from typing import Annotated, Any
 
 import typer
 from msgspec.structs import asdict
@@ -10,10 +8,8 @@ from msgspec.structs import asdict
 from cpb.cli.options import MarginFile, output_option, path_option
 from cpb.cli.output import Output, log, note_left_out
 from cpb.support.errors import UsageError
+from cpb.support.progress import with_progress
 from cpb.support.text import counted
-
-Item = TypeVar("Item")
-
 
 _DETECTIONS = path_option(
     "--dt", help="Detections: files, a folder, a glob, or - for JSON Lines.", several=True
@@ -46,7 +42,8 @@ def apply(
         raise UsageError("Say where to write with -o: a file, a folder, or - for stdout.")
     output = output or "-"
     out, names = replace(out, file=output), [*dt, *(more or [])]
-    result = apply(margins, names, output, scheduler=scheduler, progress=_progress, **settings)
+    progress = partial(with_progress, description="Applying")
+    result = apply(margins, names, output, scheduler=scheduler, progress=progress, **settings)
     note_left_out(result.left_out)
     note_left_out(result.kept_as_they_were, "Kept with their own boxes")
     if result.rescaled:
@@ -66,21 +63,3 @@ def apply(
         failure = {"error": f"{counted(len(result.failed), 'file')} failed."}
         out.show(result, asdict(result) | failure if result.failed else None)
     return 1 if result.failed else 0
-
-
-def _progress(items: Iterable[Item], total: int) -> Iterator[Item]:
-    if not sys.stderr.isatty():
-        yield from items
-        return
-    from rich.console import Console
-    from rich.progress import Progress
-
-    # No refreshing thread: workers are forked only from a process that has none.
-    with Progress(console=Console(stderr=True), auto_refresh=False) as bar:
-        task, drawn = bar.add_task("Applying", total=total), 0.0
-        for item in items:
-            bar.advance(task)
-            if time.monotonic() > drawn + 0.1:
-                bar.refresh()
-                drawn = time.monotonic()
-            yield item

@@ -73,12 +73,12 @@ class Margins(Result, dict=True):
         settings: ReadingSettings,
         source: str,
         table: ClassTable | None = None,
-        is_bdd: bool = False,
+        synonyms: bool = False,
     ) -> Ints:
         """The label of each of a detector's classes. `table` may number them anew."""
         table = table or self.classes
         table.check_ids_have_names(keys, settings, source)
-        labels = table.labels_of(keys, settings, is_bdd)
+        labels = table.labels_of(keys, settings, synonyms)
         guards.check_classes(
             keys, labels, table, settings, self.summary, source, bool(self.settings.classes)
         )

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 
@@ -15,14 +16,14 @@ OUTWARD = np.array([-1.0, -1.0, 1.0, 1.0])
 SLACK = 1e-9
 
 
-@dataclass(frozen=True)
-class Boxes:
-    """True objects, ignore regions or detections: one row a box."""
+@dataclass(frozen=True, kw_only=True)
+class BoxColumns:
+    """The optional columns of a table with one row for each box.
 
-    corners: Floats
-    image: Ints
-    label: Ints
-    score: Floats | None = None
+    A column that is added here is selected, joined and carried from a reader to `Boxes` with the
+    others. Where only some of the joined parts may have it, it must hold floats.
+    """
+
     # What `apply` wrote beside the detector's own box and score. NaN where it wrote nothing.
     shipped: Floats | None = None
     shipped_inner: Floats | None = None
@@ -35,38 +36,69 @@ class Boxes:
     is_single_object: Floats | None = None
     # Index into a list of the distinct sets of annotation fields.
     tag: Ints | None = None
-    # How the file gives the box; NaN is like 0. Degrees about its centre, which `corners` takes in
-    # once it holds corners; and 1 if it has only a polygon or mask.
+    # The degrees by which the file turns the box about its centre; NaN is like 0. `Boxes.corners`
+    # is the upright box around the turned one.
     rotation: Floats | None = None
+    # 1 if the file gives only a polygon or a mask, whose extent is the box; else 0 or NaN.
     from_outline: Floats | None = None
 
     def __len__(self) -> int:
-        return len(self.image)
+        return len(vars(self)["image"])
 
-    def __getitem__(self, rows: Ints | Mask | slice) -> "Boxes":
+    def __getitem__(self, rows: Ints | Mask | slice) -> Self:
+        columns = self.columns()
         if isinstance(rows, slice):
-            return Boxes(**{k: v[rows] for k, v in vars(self).items() if v is not None})
+            return type(self)(**{name: values[rows] for name, values in columns.items()})
         if rows.dtype == bool:
             if rows.all():
                 return self
             rows = np.flatnonzero(rows)
-        return Boxes(**{k: v.take(rows, axis=0) for k, v in vars(self).items() if v is not None})
+        return type(self)(**{name: values.take(rows, axis=0) for name, values in columns.items()})
+
+    def columns(self) -> dict[str, Any]:
+        """The columns that this table has, by name."""
+        return {name: values for name, values in vars(self).items() if values is not None}
 
     @property
     def scores(self) -> Floats:
-        assert self.score is not None, "only detections have scores"
-        return self.score
+        score: Floats | None = vars(self)["score"]
+        assert score is not None, "only detections have scores"
+        return score
 
-    @staticmethod
-    def joined(parts: Sequence["Boxes"]) -> "Boxes":
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
         """One table of all the parts. A column that only some of them have is NaN in the rest."""
-        shapes = {k: v.shape[1:] for p in parts for k, v in vars(p).items() if v is not None}
+        shapes = {name: v.shape[1:] for part in parts for name, v in part.columns().items()}
 
-        def column(part: Boxes, name: str) -> Floats:
-            found = getattr(part, name)
-            return np.full((len(part), *shapes[name]), np.nan) if found is None else found
+        def joined_column(name: str) -> Any:
+            pieces = []
+            for part in parts:
+                values = getattr(part, name)
+                missing = values is None
+                pieces.append(np.full((len(part), *shapes[name]), np.nan) if missing else values)
+            return np.concatenate(pieces)
 
-        return Boxes(**{k: np.concatenate([column(p, k) for p in parts]) for k in shapes})  # type: ignore[arg-type]
+        return cls(**{name: joined_column(name) for name in shapes})
+
+
+@dataclass(frozen=True)
+class Boxes(BoxColumns):
+    """True objects, ignore regions or detections, as upright corners in pixels."""
+
+    corners: Floats
+    image: Ints
+    label: Ints
+    score: Floats | None = None
+
+
+@dataclass(frozen=True)
+class RawBoxes(BoxColumns):
+    """Boxes as a file writes them. The file's `Convention` turns them into `Boxes`."""
+
+    values: Floats  # four numbers for each box. `shipped` and `shipped_inner` are written likewise
+    image: Ints  # index into the file's own image keys
+    label: Ints  # index into the file's own class keys
+    score: Floats | None = None
 
 
 def widths(corners: Floats) -> Floats:

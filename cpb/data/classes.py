@@ -21,11 +21,11 @@ log = logging.getLogger("cpb")
 
 UNLISTED = -1  # a class that the truth does not have
 UNSELECTED = -2  # one that --classes leaves out
-_OTHER_NAME = BDD_SYNONYMS | {new: old for old, new in BDD_SYNONYMS.items()}
+_SYNONYM_OF = BDD_SYNONYMS | {new: old for old, new in BDD_SYNONYMS.items()}
 
 
-def _plainest(name: str) -> tuple[bool, str]:
-    """Sorts first the spelling that a class should be shown in."""
+def _plain_spelling_first(name: str) -> tuple[bool, str]:
+    """A sort key. Of "Car." and "car", a class is shown as "car"."""
     return name != plain_name(name), name
 
 
@@ -56,7 +56,8 @@ class ClassTable(Struct, dict=True):
             return spelling.setdefault(plain, name.strip())
 
         classes = {
-            name: class_of(name) for name in sorted({name for name, _ in named}, key=_plainest)
+            name: class_of(name)
+            for name in sorted({name for name, _ in named}, key=_plain_spelling_first)
         }
         names = sorted(set(classes.values()), key=lambda name: (fold_name(name), name))
         index = {name: label for label, name in enumerate(names)}
@@ -92,16 +93,23 @@ class ClassTable(Struct, dict=True):
         labels |= {name: moved[label] for name, label in self.labels.items()}
         return ClassTable(names, labels, self.ids, self.bdd)
 
-    def label_of(self, name: str, bdd: bool = False) -> int:
-        """The label of a name in a file. `bdd` says that the file has BDD100K's layout."""
+    def label_of(self, name: str, synonyms: bool = False) -> int:
+        """The label of a name in a file. With `synonyms`, person may mean pedestrian."""
         if name in self.labels:
             return self.labels[name]
         plain = plain_name(name)
         # A synonym is the same class anywhere, but only in BDD100K is a van a car.
-        renamed = [_OTHER_NAME.get(plain)] if bdd or self.bdd else []
+        renamed = [_SYNONYM_OF.get(plain)] if synonyms or self.bdd else []
         if self.bdd:
             renamed.insert(0, BDD_RENAMES.get(plain))
-        return next((self._folded[n] for n in (plain, *renamed) if n in self._folded), UNLISTED)
+        return next(
+            (
+                self._label_of_plain_name[n]
+                for n in (plain, *renamed)
+                if n in self._label_of_plain_name
+            ),
+            UNLISTED,
+        )
 
     def id_of(self, key: ClassKey) -> Id:
         """The id of a detector's class that has no name, or only a number for one."""
@@ -110,12 +118,12 @@ class ClassTable(Struct, dict=True):
         return plain_id(key[0]) if key[0].isdecimal() and key[0] not in self.labels else None
 
     def contradicted_by(
-        self, keys: Sequence[ClassKey], settings: ReadingSettings, bdd: bool
+        self, keys: Sequence[ClassKey], settings: ReadingSettings, synonyms: bool
     ) -> bool:
         """Whether a file that has both names and ids gives the ids another meaning."""
         named = [key for key in keys if isinstance(key, tuple) and key[1] is not None]
         by_id = self.labels_of([id for _, id in named], settings)
-        return bool((self.labels_of(named, settings, bdd) != by_id).any())
+        return bool((self.labels_of(named, settings, synonyms) != by_id).any())
 
     def names_of(self, keys: Sequence[ClassKey], settings: ReadingSettings) -> list[str | None]:
         """What a detector means by each key; None for an id that no table names."""
@@ -132,10 +140,11 @@ class ClassTable(Struct, dict=True):
         return [name_of(key) for key in keys]
 
     def labels_of(
-        self, keys: Sequence[ClassKey], settings: ReadingSettings, bdd: bool = False
+        self, keys: Sequence[ClassKey], settings: ReadingSettings, synonyms: bool = False
     ) -> Ints:
         names = self.names_of(keys, settings)
-        return np.array([UNLISTED if n is None else self.label_of(n, bdd) for n in names], np.int64)
+        labels = [UNLISTED if name is None else self.label_of(name, synonyms) for name in names]
+        return np.array(labels, np.int64)
 
     def truth_labels(self, keys: Sequence[ClassKey]) -> Ints:
         return np.array([self.labels[class_name(key)] for key in keys], np.int64)
@@ -151,7 +160,7 @@ class ClassTable(Struct, dict=True):
             )
 
     @cached_property
-    def _folded(self) -> dict[str, int]:
+    def _label_of_plain_name(self) -> dict[str, int]:
         """Names in any letter case, except where the case tells two classes apart."""
         labels: dict[str, int] = {}
         for name, label in self.labels.items():
@@ -162,7 +171,7 @@ class ClassTable(Struct, dict=True):
     def _label_of_word(self, word: str) -> int:
         """The label of what a user typed: a name or an id."""
         labels = (
-            self.labels.get(o, self._folded.get(plain_name(o)))
+            self.labels.get(o, self._label_of_plain_name.get(plain_name(o)))
             for o in (word, self.ids.get(word))
             if o
         )
@@ -171,10 +180,14 @@ class ClassTable(Struct, dict=True):
     def _with_synonyms(self, words: list[str]) -> "ClassTable":
         """A user who types person for the truth's pedestrian means the detector's person too."""
         others = {
-            w: _OTHER_NAME.get(fold_name(w)) for w in words if fold_name(w) not in self._folded
+            w: _SYNONYM_OF.get(fold_name(w))
+            for w in words
+            if fold_name(w) not in self._label_of_plain_name
         }
         found = {
-            word: self._folded[other] for word, other in others.items() if other in self._folded
+            word: self._label_of_plain_name[other]
+            for word, other in others.items()
+            if other in self._label_of_plain_name
         }
         return replace(self, labels=self.labels | found)
 

@@ -23,6 +23,7 @@ class Images:
     ids: list[Id]
     sizes: Floats  # width and height; NaN where unknown
     fields: list[Fields]
+    paths: list[str | None] | None = None  # of the pictures, where the format finds them itself
 
     def __len__(self) -> int:
         return len(self.names)

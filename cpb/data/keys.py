@@ -5,7 +5,8 @@ from typing import Any
 
 Id = int | float | str | None
 # A record points to its image and class by a bare id, or by (name, video, id) and (name, id).
-ImageKey = Id | tuple[str | None, str | None, Id]
+FullImageKey = tuple[str | None, str | None, Id]
+ImageKey = Id | FullImageKey
 ClassKey = Id | tuple[str, Id]
 Fields = dict[str, Any]
 
@@ -48,3 +49,11 @@ def as_number(value: Any) -> float | None:
     except (ValueError, OverflowError):
         return None
     return number if math.isfinite(number) else None
+
+
+def as_flag(value: object) -> bool | None:
+    """A flag as labelling tools write it; None if it is not one."""
+    if isinstance(value, str):
+        words = {"": False, "0": False, "false": False, "no": False}
+        return (words | {"1": True, "true": True, "yes": True}).get(value.strip().lower())
+    return bool(value) if value in (None, 0, 1) else None

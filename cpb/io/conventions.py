@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cpb.data.boxes import Boxes, turned_extents
+from cpb.data.boxes import Boxes, RawBoxes, turned_extents
 from cpb.settings.reading import BoxFormat
 from cpb.support.arrays import Floats
 from cpb.support.errors import DataError, UsageError
@@ -23,6 +23,9 @@ class TruthRules(NamedTuple):
     default_size: tuple[float, float] | None = None
     crowd_masks_are_objects: bool = False
     note: str | None = None  # for the user, after the file's name, if the file left room for doubt
+    # The ways in which detectors usually number this truth's classes, if there are several. Each
+    # has a description, such as "counting from 1", and the class name of each id.
+    class_numberings: Mapping[str, Mapping[str, str]] = {}
 
 
 @dataclass(frozen=True)
@@ -41,27 +44,35 @@ class Convention:
                 f"{self.order} boxes. Leave it out."
             )
 
-    def convert(self, boxes: Boxes, image_sizes: Floats | None = None) -> None:
-        """Turn every set of coordinates, as a file wrote them, into upright corners in pixels."""
-        has_outlines = boxes.from_outline is not None and (boxes.from_outline > 0).any()
+    def to_boxes(
+        self, raw: RawBoxes, image_sizes: Floats | None = None, *, overwrite: bool = False
+    ) -> Boxes:
+        """The boxes as upright corners in pixels. Normalised ones need each one's image size.
+
+        With `overwrite`, `raw` gives up its memory, and its coordinates must not be read again.
+        On a large file, fresh memory costs more than the arithmetic.
+        """
+        has_outlines = raw.from_outline is not None and (raw.from_outline > 0).any()
         if has_outlines and self.order != "xywh":
             raise DataError(
                 "Some detections have a polygon or mask and no bbox, which does not go with "
                 f"--box-format {self.order}. Give each a bbox, or use --box-format xywh."
             )
-        for values in (boxes.corners, boxes.shipped, boxes.shipped_inner):
-            if values is not None:
-                self.make_corners(values, image_sizes)
-        if boxes.rotation is not None:  # what `apply` shipped is upright
-            boxes.corners[:] = turned_extents(boxes.corners, boxes.rotation)
+        columns = raw.columns()
+        columns["corners"] = columns.pop("values")
+        for name in columns.keys() & {"corners", "shipped", "shipped_inner"}:
+            columns[name] = columns[name] if overwrite else columns[name].copy()
+            self._convert_in_place(columns[name], image_sizes)
+        if raw.rotation is not None:  # what `apply` shipped is upright already
+            columns["corners"] = turned_extents(columns["corners"], raw.rotation)
+        return Boxes(**columns)
 
     def to_corners(self, values: Floats, image_sizes: Floats | None = None) -> Floats:
         corners = values.copy()
-        self.make_corners(corners, image_sizes)
+        self._convert_in_place(corners, image_sizes)
         return corners
 
-    def make_corners(self, corners: Floats, image_sizes: Floats | None = None) -> None:
-        """`to_corners` in place. On a large file, fresh memory costs more than the arithmetic."""
+    def _convert_in_place(self, corners: Floats, image_sizes: Floats | None = None) -> None:
         if self.order[0] == "y":
             corners[:] = corners[:, _SWAPPED_AXES]
         for axis in (0, 1):

@@ -1,24 +1,19 @@
-"""What one file says, before it is joined to another; and the one place that validates boxes."""
+"""What a reader hands over: the content of one input, before it is joined to another."""
 
-import math
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import chain, compress
-from typing import Any, NamedTuple
+from enum import Enum
+from itertools import chain
+from typing import NamedTuple, get_args
 
 import msgspec
-import numpy as np
 
-from cpb.data.boxes import Boxes
-from cpb.data.keys import ClassKey, Fields, Id, ImageKey, as_number
-from cpb.io.json.faults import bad_field
-from cpb.support.arrays import Floats, Ints, look_up, number_distinct
-
-Record = dict[str, Any]  # values that cpb does not change stay as unparsed JSON
-
-LARGEST_COORDINATE = 1e9
-_PACKED_BOX = np.dtype([("head", "u1"), ("items", [("head", "u1"), ("value", ">f8")], 4)])
+from cpb.data.boxes import RawBoxes
+from cpb.data.keys import ClassKey, Fields, FullImageKey, Id, ImageKey
+from cpb.io.conventions import Convention, TruthRules
+from cpb.settings.reading import BoxFormat
+from cpb.support.arrays import Ints, look_up, number_distinct
 
 
 class Request(NamedTuple):
@@ -26,7 +21,11 @@ class Request(NamedTuple):
 
     floor: float | None = None  # the lowest score to keep; None reads the file as ground truth
     fields: frozenset[str] = frozenset()  # folded names of image or annotation fields
-    needs_images: bool = True
+    needs_images: bool = True  # whether a box that names no image is refused
+
+    @property
+    def is_truth(self) -> bool:
+        return self.floor is None
 
 
 class ClassLists(NamedTuple):
@@ -38,34 +37,35 @@ class ClassLists(NamedTuple):
 
 
 class Image(msgspec.Struct, gc=False):
-    key: tuple[str | None, str | None, Id]
+    key: FullImageKey
     width: float | None = None
     height: float | None = None
     fields: Fields = {}
     class_lists: ClassLists | None = None
+    path: str | None = None  # of the picture, if the format finds it itself
 
 
 @dataclass(frozen=True)
 class Listing:
-    boxes: Boxes  # `corners` holds the file's four numbers; `image` and `label` index the keys
+    boxes: RawBoxes  # `image` and `label` index the two lists of keys
     image_keys: list[ImageKey]
     class_keys: list[ClassKey]
     total: int  # boxes in the file, with those below the floor and the records that lack their box
     scored: int  # how many of them have a score
-    regions: Boxes  # crowd and ignore regions, which are not among `boxes`
+    regions: RawBoxes  # ignore regions and ignored objects, which are not among `boxes`
     images: list[Image] = field(default_factory=list)  # those that the file describes
     tags: list[Fields] = field(default_factory=list)
-    rows: Ints | None = None  # in a single chunk: each box's place among the chunk's boxes
-    crowd_masks: Boxes | None = None  # objects or regions: only the whole file shows which
+    rows: Ints | None = None  # each box's place among the `total`; lost when listings are joined
+    crowd_masks: RawBoxes | None = None  # objects or regions: only the whole file shows which
     declared_classes: list[str] = field(default_factory=list)
-    # Records "without_box", and whatever else a format counts for its `truth_rules`.
-    counts: Counter[str] = field(default_factory=Counter)
-    repeats: Boxes | None = None  # in a whole file: exact repeats, which are not among `boxes`
+    without_box: int = 0  # records that lack their box
+    clues: Counter[Enum] = field(default_factory=Counter)  # what a format counts for `truth_rules`
+    repeats: RawBoxes | None = None  # in a whole file: exact repeats, which are not among `boxes`
 
     @property
     def detections_left_out(self) -> Counter[str]:
         """The detections of the file that are not among `boxes`, by reason."""
-        reasons = Counter(without_box=self.counts["without_box"], repeated=len(self.repeats or ()))
+        reasons = Counter(without_box=self.without_box, repeated=len(self.repeats or ()))
         return reasons + Counter(below_threshold=self.total - len(self.boxes) - reasons.total())
 
     @staticmethod
@@ -74,9 +74,9 @@ class Listing:
             return parts[0]
         image_keys = number_distinct(chain.from_iterable(part.image_keys for part in parts))
         class_keys = number_distinct(chain.from_iterable(part.class_keys for part in parts))
-        tables: list[list[Boxes]] = [[], [], []]
+        tables: list[list[RawBoxes]] = [[], [], []]
         tags: list[Fields] = []
-        counts = Counter[str]()
+        clues = Counter[Enum]()
         for part in parts:
             image, label = (
                 look_up(image_keys, part.image_keys),
@@ -89,107 +89,46 @@ class Listing:
                         replace(boxes, image=image[boxes.image], label=label[boxes.label], tag=tag)
                     )
             tags += part.tags
-            counts.update(part.counts)
+            clues.update(part.clues)
         return Listing(
-            Boxes.joined(tables[0]),
+            RawBoxes.joined(tables[0]),
             list(image_keys),
             list(class_keys),
             sum(part.total for part in parts),
             sum(part.scored for part in parts),
-            Boxes.joined(tables[1]),
+            RawBoxes.joined(tables[1]),
             [image for part in parts for image in part.images],
             tags,
-            crowd_masks=Boxes.joined(tables[2]) if tables[2] else None,
+            crowd_masks=RawBoxes.joined(tables[2]) if tables[2] else None,
             declared_classes=list(
                 number_distinct(n for part in parts for n in part.declared_classes)
             ),
-            counts=counts,
+            without_box=sum(part.without_box for part in parts),
+            clues=clues,
         )
 
 
-class BoxReader:
-    """Turns the parsed boxes of one chunk, in any layout, into validated columns.
+@dataclass(frozen=True)
+class Traits:
+    """What the rest of cpb may know about a format, or about one of its layouts."""
 
-    A record has `box`, `original`, `inner`, `score`, `score_original` and `uncertainty`.
-    Those in the rows `boxless` are skipped.
-    """
-
-    def __init__(
-        self,
-        records: list[Any],
-        request: Request,
-        box_key: str,
-        place: Callable[[int], str],
-        as_sides: Callable[[list[Any]], list[Any]] = lambda boxes: boxes,
-        boxless: Sequence[int] = (),
-    ) -> None:
-        self._box_key, self._place, self._as_sides = box_key, place, as_sides
-        self.total = len(records)
-        self._score: Floats | None = None
-        has_box = np.ones(self.total, bool)
-        has_box[list(boxless)] = False
-        if request.floor is None:
-            self.scored = self.total - [r.score for r in records].count(None)
-            self.rows = np.flatnonzero(has_box)
-            self.records = list(compress(records, has_box.tobytes())) if boxless else records
-            return
-        raw = [r.score if r.score_original is None else r.score_original for r in records]
-        scores = np.array(raw, float)
-        if (unscored := has_box & ~np.isfinite(scores)).any():
-            problem = "the detection has no score, or one that is not a finite number"
-            raise bad_field(f"{place(int(unscored.argmax()))}.score", problem)
-        self.scored = self.total
-        self.rows = np.flatnonzero(has_box & (scores >= request.floor))
-        self.records = [records[row] for row in self.rows.tolist()]
-        self._score = scores[self.rows]
-
-    def require(self, values: list[Any], key: str, problem: str) -> None:
-        """Refuse the first of the kept records whose value is None."""
-        if None in values:
-            raise bad_field(f"{self._place(int(self.rows[values.index(None)]))}.{key}", problem)
-
-    def boxes(self, image: Ints, label: Ints, tag: Ints | None) -> Boxes:
-        records = self.records
-        values = self._packed([r.box for r in records])
-        if self._score is None:
-            return Boxes(values, image, label, tag=tag)
-        shipped = inner = shipped_score = uncertainty = None
-        originals = [r.original for r in records]
-        if any(originals):
-            was_enlarged = np.array([box is not None for box in originals])[:, None]
-            shipped = np.where(was_enlarged, values, np.nan)
-            values = self._packed([r.original or r.box for r in records])
-            inners = [r.inner for r in records]
-            if any(inners):
-                inner = np.full_like(values, np.nan)
-                present = [box for box in inners if box]
-                inner[[box is not None for box in inners]] = self._as_sides(present)
-        if [r.score_original for r in records].count(None) < len(records):
-            new = [None if r.score_original is None else r.score for r in records]
-            shipped_score = np.array(new, float)
-        stated = [r.uncertainty for r in records]
-        if stated.count(None) < len(records):
-            uncertainty = np.array([as_number(value) for value in stated], float)
-        return Boxes(values, image, label, self._score, shipped, inner, shipped_score, uncertainty)
-
-    def _packed(self, boxes: list[Any]) -> Floats:
-        # MessagePack gives every float nine bytes: the fastest way from tuples to an array.
-        packed = msgspec.msgpack.encode(self._as_sides(boxes))
-        start = len(packed) - len(boxes) * _PACKED_BOX.itemsize
-        values = np.frombuffer(packed, _PACKED_BOX, offset=start)["items"]["value"].astype(float)
-        if len(values) and not max(values.max(), -values.min()) <= LARGEST_COORDINATE:
-            row, side = divmod(int(np.abs(values).argmax()), 4)  # NaN counts as the largest
-            problem = f"a coordinate is beyond {LARGEST_COORDINATE:,.0f}"
-            if not math.isfinite(values[row, side]):
-                problem = "NaN or Infinity is not a finite number"
-            place = f"{self._place(int(self.rows[row]))}.{self._box_key}"
-            raise bad_field(place + (f"[{side}]" if self._box_key == "bbox" else ""), problem)
-        return values
+    name: str  # for messages
+    lists_images: bool = False  # also those without boxes, so that it can be the ground truth
+    has_ids: bool = True  # for images and classes. Without them, a detector's ids need --dt-index
+    has_synonyms: bool = False  # its person may be the truth's pedestrian, and its bike a bicycle
+    # It has normalised boxes and no sizes, so `apply` may use the size of calibration's pictures.
+    borrows_image_size: bool = False
+    # The orders that are tried, to name the mistake, if the boxes find too few objects.
+    orders_to_try: tuple[BoxFormat, ...] = get_args(BoxFormat)
+    # The rules for a whole ground truth, which may be many files.
+    truth_rules: Callable[[Listing], TruthRules] | None = None
 
 
-def truth_value(value: object) -> bool | None:
-    """A flag as labelling tools write it; None if it is not one."""
-    if isinstance(value, str):
-        words = {"": False, "0": False, "false": False, "no": False}
-        return (words | {"1": True, "true": True, "yes": True}).get(value.strip().lower())
-    return bool(value) if value in (None, 0, 1) else None
+@dataclass(frozen=True)
+class BoxFile:
+    """A file, a folder or data in memory that has been read, or a part of one."""
+
+    label: str  # for messages
+    listing: Listing
+    convention: Convention
+    traits: Traits

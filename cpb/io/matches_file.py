@@ -12,7 +12,7 @@ from cpb.data.classes import ClassTable
 from cpb.data.dataset import Dataset
 from cpb.data.images import Images
 from cpb.data.keys import Fields, scalar_fields
-from cpb.io.listing import LARGEST_COORDINATE
+from cpb.data.validation import LARGEST_COORDINATE, validate_coordinates, validate_scores
 from cpb.io.own_files import open_versioned
 from cpb.matching.matches import Matches
 from cpb.settings.combined import Settings
@@ -41,15 +41,11 @@ class _Rows(Struct, omit_defaults=True):
     score: list[float] | None = None
 
     def boxes(self, corners: list[Sides] | None, scored: bool) -> Boxes:
-        scores = np.array(self.score or [], float) if scored else None
+        scores = validate_scores(self.score or []) if scored else None
         image, label = np.array(self.image, np.int64), np.array(self.label, np.int64)
-        boxes = Boxes(np.array(corners or [], float).reshape(-1, 4), image, label, scores)
-        if len({len(column) for column in vars(boxes).values() if column is not None}) > 1:
+        boxes = Boxes(validate_coordinates(corners or [], _LARGEST_CORNER), image, label, scores)
+        if len(set(map(len, boxes.columns().values()))) > 1:
             raise ValueError("its columns differ in length")
-        if not (np.abs(boxes.corners) <= _LARGEST_CORNER).all():  # true of NaN too
-            raise ValueError("a coordinate is not a number, or is too large")
-        if scored and not np.isfinite(boxes.scores).all():
-            raise ValueError("a score is not a finite number")
         return boxes
 
 

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
 
@@ -10,12 +9,12 @@ from cpb.conformal.margins import Margins
 from cpb.data.boxes import Boxes, is_empty
 from cpb.data.classes import UNLISTED, UNSELECTED
 from cpb.data.images import Images
-from cpb.data.keys import ImageKey, plain_id
+from cpb.data.keys import FullImageKey, ImageKey, plain_id
 from cpb.io.inputs import Input
 from cpb.io.joining.index import Index
 from cpb.io.joining.truth import image_sizes, image_table
-from cpb.io.listing import Image, Request
-from cpb.io.reading import BoxFile, read
+from cpb.io.listing import BoxFile, Image, Request
+from cpb.io.reading import read
 from cpb.io.unlabelled import Unlabelled
 from cpb.settings.combined import Settings
 from cpb.support.arrays import Ints, count_by_reason, drop_by_reason
@@ -35,11 +34,11 @@ class NewDetections:
 
 
 def read_new_detections(margins: Margins, dt: Input, settings: Settings) -> NewDetections:
-    file = read(Path(dt), Request(settings.threshold), settings)
+    file = read(dt, Request(settings.threshold), settings)
     listing, reader = file.listing, Unlabelled(margins, settings, Index.of(settings))
     reader.classes.check_ids_have_names(listing.class_keys, settings, file.label)
-    label = reader.classes.labels_of(listing.class_keys, settings, file.is_bdd)
-    found, _ = reader.detections(listing, label, file.convention, file.label)
+    label = reader.classes.labels_of(listing.class_keys, settings, file.traits.has_synonyms)
+    found, _ = reader.detections(file, label)
     kept, dropped = drop_by_reason(
         of_unlisted_classes=found.label == UNLISTED,
         of_unselected_classes=found.label == UNSELECTED,
@@ -66,7 +65,7 @@ def _known_images(file: BoxFile, index: Index) -> tuple[list[Image], Ints, bool]
         place: dict[ImageKey, int] = {image.key: row for row, image in enumerate(images)}
         rows = np.array([place.get(key, -1) for key in keys], np.int64)
     is_complete = bool(images) and bool((rows >= 0).all())
-    unlisted: dict[tuple[str | None, str | None, int | float | str | None], int] = {}
+    unlisted: dict[FullImageKey, int] = {}
     for row in np.flatnonzero(rows < 0).tolist():
         key = keys[row]
         full_key = key if isinstance(key, tuple) else (None, None, plain_id(key))

@@ -28,12 +28,12 @@ MOST_EXPANSION = 200
 FREE_EXPANSION = 64 << 20
 _BLOCK = 4 << 20
 _CLOSED_INPUT = "Standard input is closed. Pipe the data in, or name a file."
-_SUFFIXES = (".json", ".jsonl", ".ndjson")
+_HEAD_BYTES = 4096
 
 
 @dataclass(frozen=True)
 class Source:
-    """One JSON text: a file, or a member of a zip."""
+    """One text: a file, or a member of a zip."""
 
     label: str  # for messages
     name: str  # its path within the folder or zip; empty for a file on its own
@@ -50,33 +50,35 @@ class Source:
     def file(path: Path, name: str = "") -> "Source":
         if sys.stdin is None and named_descriptor(path) == 0:
             raise DataError(_CLOSED_INPUT)
-        with _reading(str(path)):
+        with reading(str(path)):
             return Source(str(path), name, partial(path.open, "rb"), path.stat().st_size)
 
     def text(self) -> Text:
         """The content as UTF-8. Large content is mapped from disk, not held in memory."""
-        with _reading(self.label), self.open() as stream:
+        with reading(self.label), self.open() as stream:
             if stream.peek(2)[:2] == b"PK":
                 raise DataError(
                     f"{self.label} is a zip. Unpack it, or save it as a .zip file for --gt or --dt."
                 )
             if stream.peek(2)[:2] == b"\x1f\x8b" and not self.in_zip:
-                return self._gathered(self._limited(_utf8_blocks(gzip.GzipFile(fileobj=stream))))
+                return self._gather(
+                    self._limit_expansion(_utf8_blocks(gzip.GzipFile(fileobj=stream)))
+                )
             plain = not self.in_zip and json.detect_encoding(stream.peek(4)[:4]) == "utf-8"
             if plain and self.size > _BLOCK:
                 return mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
-            return self._gathered(_utf8_blocks(stream))
+            return self._gather(_utf8_blocks(stream))
 
-    def _gathered(self, blocks: Iterator[bytes]) -> Text:
+    def _gather(self, blocks: Iterator[bytes]) -> Text:
         held, size = [], 0
         for block in blocks:
             held.append(block)
             size += len(block)
             if size > _BLOCK:
-                return _spooled(self.label, chain(held, blocks))
+                return _spool_to_disk(self.label, chain(held, blocks))
         return b"".join(held)
 
-    def _limited(self, blocks: Iterable[bytes]) -> Iterator[bytes]:
+    def _limit_expansion(self, blocks: Iterable[bytes]) -> Iterator[bytes]:
         total = 0
         for block in blocks:
             total += len(block)
@@ -84,29 +86,48 @@ class Source:
             yield block
 
 
-def sources(path: Path) -> list[Source]:
-    """The JSON texts under `path`, in the order of their names."""
+def sources(path: Path, suffixes: tuple[str, ...], names: list[str] | None = None) -> list[Source]:
+    """A file itself, or the files with these suffixes in a folder or zip, in order of their names.
+
+    `names` is `file_names(path)`, if the caller has that already.
+    """
     if str(path) == "-":
         raise UsageError("Only `cpb apply` takes - for standard input. Name a file, or /dev/stdin.")
-    with _reading(str(path)):
+    with reading(str(path)):
         is_folder = path.is_dir()
     if is_folder:
-        found = _folder_members(path)
+        found = _folder_members(path, names or file_names(path), suffixes)
     elif is_zip(path):
-        found = _zip_members(path)
+        found = _zip_members(path, suffixes)
     else:
         return [Source.file(path)]
     if not found:
-        raise DataError(f"{path} holds no .json or .jsonl file. Check the path.")
+        raise DataError(f"{path} holds no {' or '.join(suffixes[:2])} file. Check the path.")
     return found
+
+
+def file_names(path: Path) -> list[str]:
+    """The files below a folder, as sorted relative paths. Hidden ones are skipped."""
+    found = []
+    with reading(str(path)):
+        for parent, names in walk(path) if path.is_dir() else ():
+            prefix = "" if parent == path else f"{parent.relative_to(path).as_posix()}/"
+            found += [prefix + name for name in names]
+    return sorted(name for name in found if not _is_hidden(name))
 
 
 def json_files(folder: Path) -> list[str]:
     """The names of the JSON files and zips below `folder`."""
-    with _reading(str(folder)):
-        listed = [(parent.relative_to(folder), names) for parent, names in walk(folder)]
-    paths = (parent / name for parent, names in listed for name in names)
-    return sorted(path.as_posix() for path in paths if _has_suffix(path, (*_SUFFIXES, ".zip")))
+    return [n for n in file_names(folder) if has_suffix(n, (".json", ".jsonl", ".ndjson", ".zip"))]
+
+
+def first_bytes(path: Path) -> bytes:
+    """The start of a regular file, and nothing for any other path."""
+    with reading(str(path)):
+        if not path.is_file():
+            return b""
+        with path.open("rb") as stream:
+            return stream.read(_HEAD_BYTES)
 
 
 def refuse_stream(path: Path) -> None:
@@ -115,12 +136,14 @@ def refuse_stream(path: Path) -> None:
         raise DataError(f"{path} is a pipe or a device, not a file. Move it out of the folder.")
 
 
-def _folder_members(folder: Path) -> list[Source]:
+def _folder_members(folder: Path, names: list[str], suffixes: tuple[str, ...]) -> list[Source]:
     found = []
-    for name in json_files(folder):
+    for name in names:
+        if not has_suffix(name, (*suffixes, ".zip")):
+            continue
         path = folder / name
         if name.lower().endswith(".zip") and is_zip(path):
-            found += _zip_members(path, name)
+            found += _zip_members(path, suffixes, name)
         else:
             found.append(Source.file(path, name))
             if not found[-1].size:
@@ -147,10 +170,7 @@ def _without_unpacked_members(found: list[Source]) -> list[Source]:
 
 
 def is_zip(path: Path) -> bool:
-    if not path.is_file():
-        return False
-    with _reading(str(path)), path.open("rb") as stream:
-        return stream.read(2) == b"PK"
+    return first_bytes(path).startswith(b"PK")
 
 
 def _utf8_blocks(stream: Any) -> Iterator[bytes]:
@@ -165,7 +185,7 @@ def _utf8_blocks(stream: Any) -> Iterator[bytes]:
 def standard_input() -> Iterator[bytes]:
     if sys.stdin is None:
         raise DataError(_CLOSED_INPUT)
-    with _reading("standard input"):
+    with reading("standard input"):
         yield from _utf8_blocks(sys.stdin.buffer)
 
 
@@ -175,19 +195,22 @@ def release(text: Text) -> None:
         text.madvise(mmap.MADV_DONTNEED)
 
 
-def _has_suffix(name: PurePath, suffixes: tuple[str, ...]) -> bool:
-    """Also true of a gzipped file of that kind, and never of a hidden one."""
-    hidden = any(part.startswith((".", "__MACOSX")) and part != ".." for part in name.parts)
-    return not hidden and name.name.lower().removesuffix(".gz").endswith(suffixes)
+def has_suffix(name: str, suffixes: tuple[str, ...]) -> bool:
+    """In any letter case, and also before .gz."""
+    return name.lower().removesuffix(".gz").endswith(suffixes)
 
 
-def _zip_members(path: Path, zip_name: str = "") -> list[Source]:
+def _is_hidden(name: str) -> bool:
+    return any(part.startswith((".", "__MACOSX")) and part.strip(".") for part in name.split("/"))
+
+
+def _zip_members(path: Path, suffixes: tuple[str, ...], zip_name: str = "") -> list[Source]:
     from zipfile import BadZipFile, ZipFile
 
     try:
         with ZipFile(path) as listing:
-            _refuse_inner_zips(path, listing)
-            members = _entries(listing, _SUFFIXES)
+            _refuse_inner_zips(path, listing, suffixes)
+            members = _entries(listing, suffixes)
         if not members:  # such as a large zip of pictures
             return []
         # In memory, because forked readers would share a file's position.
@@ -206,19 +229,19 @@ def _zip_members(path: Path, zip_name: str = "") -> list[Source]:
 
 
 def _entries(archive: "ZipFile", suffixes: tuple[str, ...]) -> list["ZipInfo"]:
-    files = (entry for entry in archive.infolist() if not entry.is_dir())
-    return [entry for entry in files if _has_suffix(PurePath(entry.filename), suffixes)]
+    files = (entry for entry in archive.infolist() if not _is_hidden(entry.filename))
+    return [entry for entry in files if has_suffix(entry.filename, suffixes)]
 
 
-def _refuse_inner_zips(path: Path, archive: "ZipFile") -> None:
-    """Skipping a zip of JSON files inside a zip would lose their boxes without a word."""
+def _refuse_inner_zips(path: Path, archive: "ZipFile", suffixes: tuple[str, ...]) -> None:
+    """Skipping a zip of label files inside a zip would lose their boxes without a word."""
     from zipfile import ZipFile
 
     for entry in _entries(archive, (".zip",)):
         label = f"{path}/{entry.filename}"
         _check_expansion(label, entry.compress_size, entry.file_size)
-        with _reading(label), archive.open(entry) as stream, ZipFile(stream) as inner:
-            if _entries(inner, _SUFFIXES):
+        with reading(label), archive.open(entry) as stream, ZipFile(stream) as inner:
+            if _entries(inner, suffixes):
                 raise DataError(
                     f"{label} is a zip inside a zip. Unpack {path} and give the folder."
                 )
@@ -232,12 +255,12 @@ def _check_expansion(label: str, packed: int, unpacked: int) -> None:
         )
 
 
-def _spooled(label: str, blocks: Iterator[bytes]) -> mmap.mmap:
+def _spool_to_disk(label: str, blocks: Iterator[bytes]) -> mmap.mmap:
     """`blocks`, mapped from a temporary file."""
     import tempfile
 
     def read_blocks() -> Iterator[bytes]:
-        with _reading(label):  # so that a fault of the input is not blamed on the folder
+        with reading(label):  # so that a fault of the input is not blamed on the folder
             yield from blocks
 
     try:
@@ -253,7 +276,8 @@ def _spooled(label: str, blocks: Iterator[bytes]) -> mmap.mmap:
 
 
 @contextmanager
-def _reading(label: str) -> Iterator[None]:
+def reading(label: str) -> Iterator[None]:
+    """Turns a failure to read or unpack a file into an error with a remedy."""
     try:
         yield
     except UnicodeError:

@@ -9,10 +9,9 @@ from cpb.conformal.margins import Margins
 from cpb.data.boxes import Boxes, fit_in
 from cpb.data.classes import ClassTable
 from cpb.data.images import sizes_needed
-from cpb.io.conventions import Convention
 from cpb.io.joining.index import Index
-from cpb.io.joining.sizes import stated_sizes
-from cpb.io.listing import Listing
+from cpb.io.joining.sizes import normalised_by, stated_sizes
+from cpb.io.listing import BoxFile
 from cpb.settings.combined import Settings
 from cpb.support.arrays import Floats, Ints
 
@@ -27,25 +26,28 @@ class Unlabelled:
     def classes(self) -> ClassTable:
         return self.index.classes(self.margins.classes)
 
-    def detections(
-        self, listing: Listing, label: Ints, convention: Convention, file: str
-    ) -> tuple[Boxes, Floats]:
-        """The boxes in corners, and each one's image size or NaN. `label` is for each class key."""
+    def detections(self, read: BoxFile, label: Ints) -> tuple[Boxes, Floats]:
+        """The boxes in corners, and each one's image size or NaN. `label` is for each class key.
+
+        This overwrites the coordinates of `read`.
+        """
+        listing, convention, file = read.listing, read.convention, read.label
         if self.settings.box_format != self.margins.settings.box_format:
             convention.check_box_format(self.settings.box_format, file)
-        boxes = replace(listing.boxes, label=label[listing.boxes.label])
+        raw = replace(listing.boxes, label=label[listing.boxes.label])
         sizes = stated_sizes(listing)
         sizes = np.where(np.isnan(sizes), self.index.sizes(listing.image_keys, file), sizes)
-        sizes = _or_else(sizes, self.settings.image_size)[boxes.image]
+        sizes = _or_else(sizes, self.settings.image_size)[raw.image]
         # An assumed size could stop margins in mid-picture, so it is only used where one is needed.
         usual = convention.default_size
         if usual != self.margins.summary.image_size:
             usual = None
         if convention.normalised:
-            sizes = _or_else(sizes, self.margins.settings.image_size or usual)
+            borrowed = self.margins.summary.image_size if read.traits.borrows_image_size else usual
+            sizes = _or_else(sizes, self.margins.settings.image_size or borrowed)
             if np.isnan(sizes).any():
-                raise sizes_needed("--normalised", f"{file} lacks some")
-        convention.convert(boxes, sizes)
+                raise sizes_needed(normalised_by(self.settings), f"{file} lacks some")
+        boxes = convention.to_boxes(raw, sizes, overwrite=True)
         if self.settings.clip and usual and fit_in(boxes.corners, usual):
             sizes = _or_else(sizes, usual)
         return boxes, sizes

@@ -40,10 +40,10 @@ def resolve(
     for key in flags:
         if key not in keys:
             raise UsageError(f"{command} has no setting {key!r}.{_suggestion(key, keys)}")
-    given = {k: _parsed(k, v, flag(k)) for k, v in flags.items() if v is not None}
+    given = {k: _parse_setting(k, v, flag(k)) for k, v in flags.items() if v is not None}
     if command in ("match", "calibrate"):
         _require_utf8(given)
-    filed = {k: v for k, v in _read(Path(config)).items() if k in keys} if config else {}
+    filed = {k: v for k, v in _read_config(Path(config)).items() if k in keys} if config else {}
     chosen = {**filed, **given}
     for key in [key for key in fixed if key in chosen]:
         if chosen.pop(key) == stored[key]:
@@ -80,7 +80,7 @@ def _require_utf8(given: Mapping[str, Any]) -> None:
             ) from None
 
 
-def _read(path: Path) -> dict[str, Any]:
+def _read_config(path: Path) -> dict[str, Any]:
     import yaml
 
     try:
@@ -111,7 +111,7 @@ def _read(path: Path) -> dict[str, Any]:
         seen.add(key)
         value = entries[typed]
         if not (isinstance(value, str) and value.strip().lower() in _UNSET_WORDS):
-            values[key] = _parsed(key, value, f"{path}: {typed}")
+            values[key] = _parse_setting(key, value, f"{path}: {typed}")
     return values
 
 
@@ -120,19 +120,19 @@ def _fields() -> dict[str, Any]:
     return get_type_hints(Settings, include_extras=True)
 
 
-def _parsed(key: str, value: Any, where: str) -> Any:
+def _parse_setting(key: str, value: Any, where: str) -> Any:
     shape = inspect.type_info(_fields()[key])
     if isinstance(shape, inspect.UnionType):  # always `something | None`
         shape = shape.types[0]
     if key == "image_size" and isinstance(value, str):
         value = value.lower().replace("x", ",")
     try:
-        return msgspec.convert(_tidied(value, shape), _fields()[key], strict=False)
+        return msgspec.convert(_normalise_typing(value, shape), _fields()[key], strict=False)
     except (ValueError, TypeError):
-        raise UsageError(f"{where} is {value!r}, but must be {_wanted(shape)}.") from None
+        raise UsageError(f"{where} is {value!r}, but must be {_describe_type(shape)}.") from None
 
 
-def _tidied(value: Any, shape: inspect.Type) -> Any:
+def _normalise_typing(value: Any, shape: inspect.Type) -> Any:
     """Undo what people vary: letter case of choices, spaces, lists written with commas."""
     if hasattr(value, "tolist"):  # NumPy values
         value = value.tolist()
@@ -140,13 +140,15 @@ def _tidied(value: Any, shape: inspect.Type) -> Any:
         case inspect.VarTupleType(item_type=item) | inspect.TupleType(item_types=(item, *_)):
             if isinstance(value, str):
                 value = [part for part in value.split(",") if part.strip()]
-            return [_tidied(part, item) for part in _as_list(value)]
+            return [_normalise_typing(part, item) for part in _as_list(value)]
         case inspect.DictType(value_type=members):
             merged: dict[str, list[str]] = {}
             for entry in _as_list(value):
                 pairs = entry.items() if isinstance(entry, dict) else [str(entry).split("=", 1)]
                 for name, group in pairs:
-                    merged.setdefault(str(name).strip(), []).extend(_tidied(group, members))
+                    merged.setdefault(str(name).strip(), []).extend(
+                        _normalise_typing(group, members)
+                    )
             if not all(merged) or not all(merged.values()):
                 raise ValueError
             return merged
@@ -166,7 +168,7 @@ def _as_list(value: Any) -> list[Any]:
     return list(value) if isinstance(value, list | tuple) else [value]
 
 
-def _wanted(shape: inspect.Type) -> str:
+def _describe_type(shape: inspect.Type) -> str:
     match shape:
         case inspect.LiteralType(values=values):
             return "one of " + ", ".join(map(str, values))
@@ -177,7 +179,7 @@ def _wanted(shape: inspect.Type) -> str:
             noun = "a number" if isinstance(shape, inspect.FloatType) else "a whole number"
             return f"{noun} {limits}".strip()
         case inspect.VarTupleType(item_type=item):
-            return f"a list with commas, each item {_wanted(item)}"
+            return f"a list with commas, each item {_describe_type(item)}"
         case inspect.TupleType():
             return "a width and a height, as in 1280x720"
         case inspect.DictType():

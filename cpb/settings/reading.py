@@ -29,3 +29,7 @@ class ReadingSettings:
     image_size: tuple[Positive, Positive] | None = setting(
         None, "WxH", "The size of images whose files give none, as in 1280x720."
     )
+
+    def for_truth(self) -> "ReadingSettings":
+        """The settings that concern the ground truth too. The rest describe the detections."""
+        return ReadingSettings(image_size=self.image_size)

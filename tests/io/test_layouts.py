@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import cpb
-from cpb.io.json import chunks
-from cpb.io.json.document import open_document
+from cpb.io.formats.json import chunks
+from cpb.io.formats.json.document import SUFFIXES, open_document
 from cpb.io.sources import sources
 from tests.helpers import CALIBRATION, changed, coco, read, sample, save, saved, tiny
 from tests.io.layouts import Layouts
@@ -51,9 +51,10 @@ def test_apply_writes_the_layout_that_it_read(kind, margin_file):
     cpb.apply(margin_file, dt, output, image_size="1280x720")
 
     def shape(path):
-        documents = [(source.name, open_document(source)) for source in sources(dt.parent / path)]
+        documents = [(one.name, open_document(one)) for one in sources(dt.parent / path, SUFFIXES)]
         return [
-            (n, d.layout.name, d.records.are_lines, list(d.envelope or ())) for n, d in documents
+            (n, d.layout.traits.name, d.records.are_lines, list(d.envelope or ()))
+            for n, d in documents
         ]
 
     assert shape(output) == shape(dt.name)

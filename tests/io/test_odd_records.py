@@ -8,7 +8,8 @@ import pytest
 from pycocotools import mask as masks
 
 import cpb
-from cpb.io.json import chunks
+from cpb.data.boxes import RawBoxes
+from cpb.io.formats.json import chunks
 from cpb.io.repeats import find_repeats
 from tests.helpers import bdd, boxes, changed, coco, read, save, saved, tiny, without
 
@@ -123,7 +124,8 @@ def test_repeats_are_counted_across_files(cli):
 def test_only_exact_repeats_are_repeats():
     corners = [[0, 0, 5, 5]] * 5 + [[0, 0, 5, 5.001]]
     found = boxes(corners, [0, 1, 0, 0, 0, 0], [0, 0, 1, 0, 0, 0], [1, 1, 1, 0.9, 1, 1])
-    assert np.flatnonzero(find_repeats(found)).tolist() == [4]
+    raw = RawBoxes(found.corners, found.image, found.label, found.score)
+    assert np.flatnonzero(find_repeats(raw)).tolist() == [4]
 
 
 @pytest.mark.parametrize("blank", [{"bbox": []}, {"bbox": None}, {}, {"segmentation": [[]]}])

@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cpb.io.json import boundaries, chunks
+from cpb.io.formats.json import boundaries, chunks
 from cpb.support.cores import cpu_quota
 from cpb.support.errors import DataError
 from tests.helpers import save

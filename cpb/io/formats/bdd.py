@@ -1,7 +1,6 @@
 """BDD100K and Scalabel: frames with labels, and the old flat submission."""
 
 import re
-from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import compress
@@ -12,15 +11,22 @@ import numpy as np
 from msgspec import Raw, Struct, field
 
 from cpb.data.boxes import Sides
-from cpb.data.keys import Fields, Id, ImageKey, frame_id, scalar_fields
+from cpb.data.keys import Fields, Id, ImageKey, as_flag, frame_id, scalar_fields
 from cpb.io.conventions import Convention
 from cpb.io.formats import bdd_rules
 from cpb.io.formats.coco import Results
 from cpb.io.formats.coco_records import NULL, Parsed, is_blank_box, parse_records
-from cpb.io.json.decoding import decode_value, open_records, raw_records, value_decoder
-from cpb.io.json.faults import bad_field
-from cpb.io.json.layout import Layout, edit_records
-from cpb.io.listing import BoxReader, Image, Listing, Record, Request, truth_value
+from cpb.io.formats.json.box_reader import BoxReader
+from cpb.io.formats.json.decoding import (
+    Record,
+    decode_value,
+    open_records,
+    raw_records,
+    value_decoder,
+)
+from cpb.io.formats.json.faults import bad_field
+from cpb.io.formats.json.layout import Layout, edit_records
+from cpb.io.listing import Image, Listing, Request, Traits
 from cpb.settings.reading import ReadingSettings
 from cpb.support.arrays import Floats, Mask, factorise
 from cpb.support.text import fold_name
@@ -105,7 +111,7 @@ _read_maybe_boxless_flat = value_decoder(list[_MaybeBoxlessFlatRecord])
 _BLANK_BOX = _Box2d(0.0, 0.0, 0.0, 0.0)  # stands for a `box2d` without coordinates
 
 
-def _corners(settings: ReadingSettings) -> Convention:
+def _convention(settings: ReadingSettings) -> Convention:
     normalised = settings.normalised
     return Convention(
         "xyxy",
@@ -117,29 +123,33 @@ def _corners(settings: ReadingSettings) -> Convention:
 
 
 class Flat(Results):
-    name = "BDD100K flat submission"
+    traits = Traits("BDD100K flat submission", has_ids=False, has_synonyms=True)
     image_field, class_field = "name", "category"
-    is_bdd = True
 
     def convention(self, settings: ReadingSettings) -> Convention:
-        return _corners(settings)
+        return _convention(settings)
 
     def parse(self, chunk: bytes, request: Request) -> Parsed:
         return parse_records(chunk, _read_flat, _read_maybe_boxless_flat)
 
 
 class Frames(Layout):
-    name = "BDD100K frames"
+    traits = Traits(
+        "BDD100K frames",
+        lists_images=True,
+        has_ids=False,
+        has_synonyms=True,
+        orders_to_try=("xyxy",),
+        truth_rules=bdd_rules.truth_rules,
+    )
     box_key = "box2d"
-    is_bdd = lists_images = True
-    truth_rules = staticmethod(bdd_rules.truth_rules)
 
     def __init__(self, envelope: dict[str, Raw] | None = None) -> None:
         outside = {key: value for key, value in (envelope or {}).items() if key != "frames"}
         self._outside = _read_outside(msgspec.json.encode(outside))
 
     def convention(self, settings: ReadingSettings) -> Convention:
-        return _corners(settings)
+        return _convention(settings)
 
     def read(self, chunk: bytes, request: Request) -> Listing:
         frames, has_blank_boxes = _parse_frames(chunk)
@@ -189,10 +199,10 @@ class Frames(Layout):
             images,
             tags,
             reader.rows,
-            counts=Counter(without_box=len(boxless)),
+            without_box=len(boxless),
         )
 
-    def completed(self, listing: Listing) -> Listing:
+    def with_all_tables(self, listing: Listing) -> Listing:
         config = self._outside.config
         declared = list(_declared_classes(config.categories)) if config else []
         classes = [*listing.class_keys, *((name, None) for name in declared)]
@@ -249,10 +259,8 @@ def _parse_frames(chunk: bytes) -> tuple[list[_Frame], bool]:
     """The frames, and whether any label has `_BLANK_BOX`."""
     try:
         return _read_frames(chunk), False
-    except msgspec.ValidationError as fault:
-        if ".box2d" not in str(fault):
-            raise
-    entries, blank = decode_value(chunk), []
+    except msgspec.ValidationError:  # if a blank box is not the cause, it is raised again below
+        entries, blank = decode_value(chunk), []
     for number, entry in enumerate(entries):
         key = "labels" if isinstance(entry, dict) and entry.get("labels") else "objects"
         labels = entry.get(key) if isinstance(entry, dict) else None
@@ -318,4 +326,4 @@ def _as_sides(boxes: list[_Box2d]) -> list[Sides]:
 
 def _is_crowd(attributes: Fields) -> bool:
     flags = (value for key, value in attributes.items() if fold_name(key) in ("crowd", "ignored"))
-    return any(map(truth_value, flags))
+    return any(map(as_flag, flags))

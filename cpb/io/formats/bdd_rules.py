@@ -30,7 +30,7 @@ def fit_default_size(corners: Floats) -> bool:
 def truth_rules(listing: Listing) -> TruthRules:
     """BDD100K's rules if its classes and picture size are BDD100K's, and otherwise none."""
     names = [plain_name(class_name(key)) for key in listing.class_keys]
-    fits = fit_default_size(listing.boxes.corners)
+    fits = fit_default_size(listing.boxes.values)
     rules = TruthRules(True, BDD_REGIONS, DEFAULT_SIZE if fits else None)
     if listing.declared_classes:
         declared = {plain_name(name) for name in listing.declared_classes}

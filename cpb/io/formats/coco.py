@@ -3,13 +3,14 @@
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
+from enum import Enum, auto
 from itertools import compress
 from typing import Any
 
 import numpy as np
 from msgspec import UNSET, Raw
 
-from cpb.data.keys import ClassKey, Fields, Id, ImageKey, plain_id, scalar_fields
+from cpb.data.keys import ClassKey, Fields, Id, ImageKey, as_flag, plain_id, scalar_fields
 from cpb.io.conventions import Convention, TruthRules
 from cpb.io.formats.coco_records import (
     NULL,
@@ -22,11 +23,12 @@ from cpb.io.formats.coco_records import (
     rotations,
 )
 from cpb.io.formats.coco_tables import Tables
+from cpb.io.formats.json.box_reader import BoxReader
+from cpb.io.formats.json.decoding import Record, decode_value, open_records, raw_records
+from cpb.io.formats.json.faults import bad_field
+from cpb.io.formats.json.layout import Layout, edit_records
 from cpb.io.formats.outlines import is_mask
-from cpb.io.json.decoding import decode_value, open_records, raw_records
-from cpb.io.json.faults import bad_field
-from cpb.io.json.layout import Layout, edit_records
-from cpb.io.listing import BoxReader, Listing, Record, Request, truth_value
+from cpb.io.listing import Listing, Request, Traits
 from cpb.settings.reading import ReadingSettings
 from cpb.support.arrays import Ints, Mask, factorise, look_up, number_distinct
 from cpb.support.text import counted, fold_name
@@ -36,10 +38,15 @@ _SUSPECT_CROWD_SHARE = 0.25
 _LEAST_MASKS_TO_JUDGE = 10
 
 
+class _Mask(Enum):
+    UNMARKED = auto()  # not marked as a crowd
+    FROM_CVAT = auto()  # marked as a crowd, and with the attributes that CVAT writes
+
+
 class Results(Layout):
     """Records that each hold one box."""
 
-    name = "COCO results"
+    traits = Traits("COCO results")
     image_field, class_field = "image_id", "category_id"
 
     def convention(self, settings: ReadingSettings) -> Convention:
@@ -81,7 +88,7 @@ class Results(Layout):
             boxes[:0],
             tags=tags,
             rows=reader.rows,
-            counts=Counter(without_box=len(boxless)),
+            without_box=len(boxless),
         )
         return _separate_regions(listing, reader) if request.floor is None else listing
 
@@ -98,54 +105,53 @@ class Results(Layout):
 class DataSet(Results):
     """Annotations with tables of their images and categories."""
 
-    name = "COCO data set"
-
     def __init__(self, envelope: dict[str, Raw]) -> None:
         tables = Tables(envelope)
-        self.lists_images, self.entries = tables.lists_images, tables.image_entries
+        self.traits = Traits("COCO data set", tables.lists_images, truth_rules=_truth_rules)
+        self.entries = tables.image_entries
         self.images, self.categories = tables.images, tables.categories
 
-    def named(self, listing: Listing) -> Listing:
+    def with_names(self, listing: Listing) -> Listing:
         classes = [
             key if isinstance(key, tuple) else self.categories.get(plain_id(key), key)
             for key in listing.class_keys
         ]
-        keys = self._named(listing.image_keys)
+        keys = self._full_keys(listing.image_keys)
         images = [self.images[id] for id in map(_id_of, keys) if id in self.images]
         return replace(listing, image_keys=keys, class_keys=classes, images=images)
 
-    def completed(self, listing: Listing) -> Listing:
-        listing = self.named(listing)
+    def with_all_tables(self, listing: Listing) -> Listing:
+        listing = self.with_names(listing)
         classes = [*listing.class_keys, *self.categories.values()]
         return replace(listing, class_keys=classes, images=list(self.images.values()))
 
     def record_images(self, chunk: bytes) -> list[ImageKey]:
-        return self._named(super().record_images(chunk))
+        return self._full_keys(super().record_images(chunk))
 
-    @staticmethod
-    def truth_rules(listing: Listing) -> TruthRules:
-        """CVAT marks every mask as a crowd, since COCO itself uses masks for crowds alone."""
-        masks, counts = len(listing.crowd_masks or ()), listing.counts
-        are_many = masks > _SUSPECT_CROWD_SHARE * listing.total
-        are_all_marked = are_many and masks >= _LEAST_MASKS_TO_JUDGE and not counts["plain_masks"]
-        found = f"has {counted(masks, 'mask')} marked as a crowd (iscrowd 1)"
-        if counts["cvat_masks"] or are_all_marked:
-            return TruthRules(
-                crowd_masks_are_objects=True,
-                note=f"{found}, as CVAT marks every mask. They are read as objects. Give a real "
-                "crowd the field ignore: 1.",
-            )
-        if are_many:
-            return TruthRules(
-                note=f"{found}. They are read as ignore regions. If they are single objects, "
-                "set iscrowd to 0."
-            )
-        return TruthRules()
-
-    def _named(self, keys: list[ImageKey]) -> list[ImageKey]:
+    def _full_keys(self, keys: list[ImageKey]) -> list[ImageKey]:
         images = self.images
         ids = (key if type(key) is int else plain_id(_id_of(key)) for key in keys)
         return [images[id].key if id in images else key for id, key in zip(ids, keys)]
+
+
+def _truth_rules(listing: Listing) -> TruthRules:
+    """CVAT marks every mask as a crowd, since COCO itself uses masks for crowds alone."""
+    masks, clues = len(listing.crowd_masks or ()), listing.clues
+    are_many = masks > _SUSPECT_CROWD_SHARE * listing.total
+    are_all_marked = are_many and masks >= _LEAST_MASKS_TO_JUDGE and not clues[_Mask.UNMARKED]
+    found = f"has {counted(masks, 'mask')} marked as a crowd (iscrowd 1)"
+    if clues[_Mask.FROM_CVAT] or are_all_marked:
+        return TruthRules(
+            crowd_masks_are_objects=True,
+            note=f"{found}, as CVAT marks every mask. They are read as objects. Give a real "
+            "crowd the field ignore: 1.",
+        )
+    if are_many:
+        return TruthRules(
+            note=f"{found}. They are read as ignore regions. If they are single objects, "
+            "set iscrowd to 0."
+        )
+    return TruthRules()
 
 
 def _id_of(key: ImageKey) -> Id:
@@ -171,9 +177,10 @@ def _separate_regions(listing: Listing, reader: BoxReader) -> Listing:
     ] = True
     is_crowd_mask = is_crowd & has_mask & ~is_ignored
     attributes = (records[row].attributes for row in np.flatnonzero(is_crowd_mask).tolist())
-    counts = Counter(
-        plain_masks=int((has_mask & ~is_crowd).sum()),
-        cvat_masks=sum(isinstance(a, Attributes) and a.occluded is not UNSET for a in attributes),
+    clues = Counter[Enum]()
+    clues[_Mask.UNMARKED] = int((has_mask & ~is_crowd).sum())
+    clues[_Mask.FROM_CVAT] = sum(
+        isinstance(one, Attributes) and one.occluded is not UNSET for one in attributes
     )
     boxes = listing.boxes
     return replace(
@@ -181,12 +188,12 @@ def _separate_regions(listing: Listing, reader: BoxReader) -> Listing:
         boxes=boxes[~(is_crowd | is_ignored)],
         regions=boxes[(is_crowd | is_ignored) & ~is_crowd_mask],
         crowd_masks=boxes[is_crowd_mask] if is_crowd_mask.any() else None,
-        counts=listing.counts + counts,
+        clues=clues,
     )
 
 
 def _flags(values: list[Any], key: str, reader: BoxReader) -> Mask:
-    meanings = {value: truth_value(value) for value in set(values)}
+    meanings = {value: as_flag(value) for value in set(values)}
     if None in meanings.values():
         odd = next(value for value in values if meanings[value] is None)
         reader.require([meanings[value] for value in values], key, f"{odd!r} is neither 0 nor 1")

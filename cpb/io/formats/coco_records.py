@@ -10,10 +10,15 @@ from msgspec import UNSET, Raw, Struct, field
 
 from cpb.data.boxes import Sides
 from cpb.data.keys import Id, as_number
+from cpb.io.formats.json.decoding import (
+    Record,
+    decode_value,
+    open_record,
+    raw_records,
+    value_decoder,
+)
+from cpb.io.formats.json.faults import bad_field, fault_within
 from cpb.io.formats.outlines import outline_box, shows_true_extent
-from cpb.io.json.decoding import decode_value, open_record, raw_records, value_decoder
-from cpb.io.json.faults import bad_field
-from cpb.io.listing import Record
 from cpb.support.arrays import Floats
 
 Flag = bool | int | float | str | None
@@ -103,8 +108,7 @@ def _checked_box(box: Any, row: int) -> Sides:
     try:
         sides: Sides = msgspec.convert(box, Sides, strict=False)
     except msgspec.ValidationError as fault:
-        problem, _, place = str(fault).partition(" - at `$")
-        raise bad_field(f"[{row}].bbox{place.rstrip('`')}", problem) from None
+        raise fault_within(f"[{row}].bbox", fault) from None
     return sides
 
 

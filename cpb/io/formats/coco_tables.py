@@ -7,8 +7,8 @@ import msgspec
 from msgspec import Raw, Struct
 
 from cpb.data.keys import Id, plain_id
-from cpb.io.json.decoding import decode_value
-from cpb.io.json.faults import bad_field
+from cpb.io.formats.json.decoding import decode_value
+from cpb.io.formats.json.faults import bad_field
 from cpb.io.listing import ClassLists, Image
 
 

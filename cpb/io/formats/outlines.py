@@ -7,7 +7,7 @@ import numpy as np
 from msgspec import Meta, Raw, Struct
 
 from cpb.data.boxes import Sides
-from cpb.io.json.decoding import decode_value
+from cpb.io.formats.json.decoding import decode_value
 from cpb.support.arrays import Floats
 
 _ImageSide = Annotated[int, Meta(ge=1, le=2**31 - 1)]
@@ -41,7 +41,7 @@ def outline_box(segmentation: Raw) -> Sides | None:
 
 
 def shows_true_extent(segmentation: Raw) -> bool:
-    """Whether there is a mask, or a polygon that is more than an upright reccomponent."""
+    """Whether there is a mask, or a polygon that is more than an upright rectangle."""
     if is_mask(segmentation):
         return True
     try:

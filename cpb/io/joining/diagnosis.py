@@ -5,9 +5,9 @@ import shlex
 from collections.abc import Iterator
 
 from cpb.data.classes import ClassTable
-from cpb.io.joining.readings import Reading, Sample
+from cpb.io.joining.interpretations import Interpretation, Trial
 from cpb.io.joining.truth import Truth
-from cpb.io.reading import BoxFile
+from cpb.io.listing import BoxFile
 from cpb.settings.reading import ReadingSettings
 from cpb.support.arrays import Ints
 from cpb.support.errors import DataError
@@ -28,21 +28,21 @@ _CLASSES = {
 }
 
 
-def check_reading(
+def check_interpretation(
     truth: Truth, table: ClassTable, file: BoxFile, image: Ints, settings: ReadingSettings
 ) -> None:
     """Refuse if another reading pairs far more of a sample. `image` is each detection's image.
 
     `table` has all the truth's classes, so that --classes cannot hide a shift of ids.
     """
-    sample = Sample(truth, table, file, image, settings)
-    if not sample.possible:
+    trial = Trial(truth, table, file, image, settings)
+    if not trial.most_pairs:
         return
-    given = Reading(file.convention, settings.dt_classes, settings.class_offset or 0)
-    best = _best_reading(sample, given)
-    now, then = sample.paired(given), sample.paired(best)
-    if not sample.far_more(then, now):
-        if now.sum() < 0.02 * sample.possible and sample.possible >= 20:
+    given = Interpretation(file.convention, settings.dt_classes, settings.class_offset or 0)
+    best = _best_interpretation(trial, given)
+    now, then = trial.paired(given), trial.paired(best)
+    if not trial.is_far_better(then, now):
+        if now.sum() < 0.02 * trial.most_pairs and trial.most_pairs >= 20:
             log.warning(
                 f"Hardly any box of {file.label} overlaps an object of its class, and no other "
                 "reading of the file helps. Check that both files use the same image sizes and "
@@ -68,32 +68,36 @@ def check_reading(
     log.warning(message)
 
 
-def _best_reading(sample: Sample, given: Reading) -> Reading:
-    """Boxes or images first, whatever their class; then classes on those boxes."""
+def _best_interpretation(trial: Trial, given: Interpretation) -> Interpretation:
+    """First the box format and the image ids, ignoring classes; then the class ids."""
     best = given
-    for other in sample.box_readings(given):
-        if sample.far_more(sample.overlapping(other), sample.overlapping(best)):
+    for other in trial.other_box_formats(given):
+        if trial.is_far_better(trial.overlapping(other), trial.overlapping(best)):
             best = other
-    for other in sample.image_readings(given):
+    for other in trial.other_image_ids(given):
         # A tracker that lags also does a little better on the frame before.
-        if sample.far_more(sample.overlapping(other), sample.overlapping(best), least_gain=0.2):
+        if trial.is_far_better(trial.overlapping(other), trial.overlapping(best), least_gain=0.2):
             best = other
-    for other in sample.class_readings(best):
-        if sample.far_more(sample.paired(other), sample.paired(best)):
+    for other in trial.other_class_numberings(best):
+        if trial.is_far_better(trial.paired(other), trial.paired(best)):
             best = other
     # A detector that mistakes one class for another also gains a little from a vote.
-    voted = sample.voted_reading(best)
+    voted = trial.classes_by_vote(best)
     return (
         voted
-        if sample.far_more(sample.paired(voted), sample.paired(best), least_gain=0.2)
+        if trial.is_far_better(trial.paired(voted), trial.paired(best), least_gain=0.2)
         else best
     )
 
 
-def _differences(old: Reading, new: Reading, is_fixed: bool) -> Iterator[tuple[str, str]]:
+def _differences(
+    old: Interpretation, new: Interpretation, is_fixed: bool
+) -> Iterator[tuple[str, str]]:
     """What the new reading says of the file, and the option for it."""
     if (order := new.convention.order) != old.convention.order:
-        remedy = "(convert it to BDD100K's x1, y1, x2, y2)" if is_fixed else f"--box-format {order}"
+        remedy = f"--box-format {order}"
+        if is_fixed:
+            remedy = f"(convert it to its format's {_BOXES[old.convention.order]})"
         yield f"boxes as {_BOXES[order]}", remedy
     if new.convention.normalised and not old.convention.normalised:
         yield "normalised coordinates", "--normalised"

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from cpb.conformal.margins import Margins
 from cpb.data.dataset import Dataset
 from cpb.io.inputs import Input
-from cpb.io.joining.loading import dataset, join
+from cpb.io.joining.loading import build_dataset, join_detections
 from cpb.io.joining.truth import Truth
 from cpb.settings.combined import Settings
 
@@ -21,27 +21,32 @@ def load_for_evaluation(
 ) -> Dataset:
     """The detections that score `floor` or more. With `margins`, under that file's labels."""
     if margins is None:
-        joined = join(truth, dt, settings, floor)
-        joined.file.convention.check_box_format(settings.box_format, joined.file.label)
-        return dataset(joined, settings, truth.classes().chosen(settings))
+        pair = join_detections(truth, dt, settings, floor)
+        pair.file.convention.check_box_format(settings.box_format, pair.file.label)
+        return build_dataset(pair, settings, truth.classes.chosen(settings))
     known, index = margins.classes, margins.settings.dt_index
-    classes = truth.classes().aligned_to(known, bool(settings.classes))
+    classes = truth.classes.aligned_to(known, bool(settings.classes))
     if index or not classes.ids:
         classes = replace(classes, ids=known.ids)
     # Without ids in the truth, the calibration's index is all there is. It joins by name, so one
     # that is out of date finds no image.
-    if index and truth.file.is_bdd and settings.dt_index is None and Path(index).is_file():
+    if (
+        index
+        and not truth.file.traits.has_ids
+        and settings.dt_index is None
+        and Path(index).is_file()
+    ):
         settings = dataclasses.replace(settings, dt_index=index)
-    joined = join(truth, dt, settings, floor, margins.settings.image_size)
+    pair = join_detections(truth, dt, settings, floor, margins.settings.image_size, known.ids)
     if settings.box_format != margins.settings.box_format:
-        joined.file.convention.check_box_format(settings.box_format, joined.file.label)
-    data, keys = dataset(joined, settings, classes), joined.file.listing.class_keys
+        pair.file.convention.check_box_format(settings.box_format, pair.file.label)
+    data, keys = build_dataset(pair, settings, classes), pair.file.listing.class_keys
     here, in_apply = (
-        t.labels_of(keys, settings) for t in (data.classes, joined.index.classes(known))
+        t.labels_of(keys, settings) for t in (data.classes, pair.index.classes(known))
     )
     if ((here != in_apply) & (here >= 0) & (here < len(known.names))).any():
         log.warning(
-            f"The class ids of {joined.file.label} mean other classes here than in the "
+            f"The class ids of {pair.file.label} mean other classes here than in the "
             "calibration. `cpb apply` will misread them unless it is given --dt-index "
             f"{truth.file.label}."
         )

@@ -10,15 +10,13 @@ from msgspec.structs import replace
 
 from cpb.data.classes import ClassTable
 from cpb.data.keys import ImageKey
-from cpb.io.formats import coco
+from cpb.io.formats.format import Location
+from cpb.io.formats.registry import format_of
 from cpb.io.joining.image_join import ImageJoin
 from cpb.io.joining.truth import image_sizes, image_table
-from cpb.io.json.document import open_document
 from cpb.io.listing import Image
-from cpb.io.sources import Source
 from cpb.settings.reading import ReadingSettings
 from cpb.support.arrays import Floats, Ints
-from cpb.support.errors import DataError
 
 
 @dataclass(frozen=True)
@@ -31,16 +29,10 @@ class Index:
         """The index that the settings name, or an empty one."""
         if not settings.dt_index:
             return cls([], {})
-        layout = open_document(Source.file(Path(settings.dt_index)), may_be_index=True).layout
-        if not isinstance(layout, coco.DataSet):
-            raise DataError(
-                f"--dt-index {settings.dt_index} has no table of images. Give the COCO file "
-                "that the detector was run on."
-            )
-        class_ids = {str(id): name for name, id in layout.categories.values()}
-        return cls(list(layout.images.values()), class_ids)
+        location = Location(Path(settings.dt_index), is_truth=True)
+        return cls(*format_of(location).read_index(location))
 
-    def named(self, keys: list[ImageKey], file: str) -> list[ImageKey]:
+    def name_images(self, keys: list[ImageKey], file: str) -> list[ImageKey]:
         """The keys, with names in place of bare ids. An id that the index lacks names nothing."""
         if not self.images:
             return keys

@@ -1,10 +1,10 @@
-"""From two paths to a `Dataset`."""
+"""From two inputs to a `Dataset`."""
 
 import logging
 import math
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import msgspec
 import numpy as np
@@ -14,23 +14,26 @@ from cpb.data.classes import UNLISTED, UNSELECTED, ClassTable
 from cpb.data.dataset import Dataset
 from cpb.data.images import sizes_needed
 from cpb.data.keys import ImageKey, is_frame_id
-from cpb.io.joining.diagnosis import check_reading
+from cpb.data.validation import MissingScoreError
+from cpb.io.inputs import Input, can_read_again, name_of
+from cpb.io.joining.diagnosis import check_interpretation
 from cpb.io.joining.index import Index
+from cpb.io.joining.numbering import choose_class_ids
 from cpb.io.joining.refusals import no_detections, no_objects
 from cpb.io.joining.sizes import (
     assume_size,
     check_sizes_agree,
     fill_unknown_sizes,
+    normalised_by,
     stated_sizes,
     with_sizes,
 )
 from cpb.io.joining.truth import Truth, image_sizes, read_truth
-from cpb.io.listing import Request
-from cpb.io.reading import BoxFile, read
+from cpb.io.listing import BoxFile, Request
+from cpb.io.reading import read
 from cpb.settings.combined import Settings
 from cpb.support.arrays import Floats, Ints, drop_by_reason
 from cpb.support.errors import DataError
-from cpb.support.paths import PathLike
 from cpb.support.text import fold_name, listed
 
 log = logging.getLogger("cpb")
@@ -39,50 +42,63 @@ MOST_BOXES_PER_IMAGE = 200_000
 
 
 @dataclass(frozen=True)
-class Joined:
+class InputPair:
     """A truth, and a detections file whose images have been found in it."""
 
     truth: Truth
     file: BoxFile
     index: Index
-    image_of_key: Ints
+    image_of_key: Ints  # for each of the file's image keys: the truth's image, or -1
+    dt: Input
+    class_ids: dict[str, str]  # the detector's, if they had to be chosen among several numberings
+
+    def with_detector_ids(self, classes: ClassTable) -> ClassTable:
+        """`classes` with the ids that the detector uses, where those are not the truth's."""
+        ids = self.class_ids or self.index.class_ids
+        return msgspec.structs.replace(classes, ids=ids) if ids else classes
 
 
-def load(gt: PathLike, dt: PathLike, settings: Settings, floor: float) -> Dataset:
+def load(gt: Input, dt: Input, settings: Settings, floor: float) -> Dataset:
     """The truth, and the detections that score `floor` or more."""
-    joined = join(open_truth(gt, settings), dt, settings, floor)
-    joined.file.convention.check_box_format(settings.box_format, joined.file.label)
-    data = dataset(joined, settings, joined.truth.classes().chosen(settings))
-    if data.classes.contradicted_by(joined.file.listing.class_keys, settings, joined.file.is_bdd):
+    pair = join_detections(open_truth(gt, settings), dt, settings, floor)
+    pair.file.convention.check_box_format(settings.box_format, pair.file.label)
+    data = build_dataset(pair, settings, pair.truth.classes.chosen(settings))
+    if data.classes.contradicted_by(
+        pair.file.listing.class_keys, settings, pair.file.traits.has_synonyms
+    ):
         # A later file with bare ids could mean either numbering, so it will have to say which.
         return replace(data, classes=msgspec.structs.replace(data.classes, ids={}))
     return data
 
 
-def open_truth(gt: PathLike, settings: Settings) -> Truth:
+def open_truth(gt: Input, settings: Settings) -> Truth:
     fields = {fold_name(name) for name in (*settings.slice, settings.unit or "image")}
-    return read_truth(Path(gt), settings, frozenset(fields - {"box", "image", "video", "score"}))
+    return read_truth(gt, settings, frozenset(fields - {"box", "image", "video", "score"}))
 
 
-def join(
+def join_detections(
     truth: Truth,
-    dt: PathLike,
+    dt: Input,
     settings: Settings,
     floor: float,
     calibrated_size: tuple[float, float] | None = None,
-) -> Joined:
-    """`calibrated_size` is the --image-size that a margin file was made with."""
+    calibrated_ids: Mapping[str, str] | None = None,
+) -> InputPair:
+    """Read the detections, and find their images in the truth.
+
+    The last two arguments are the --image-size and the class ids of a margin file.
+    """
     try:
-        file = read(Path(dt), Request(floor), settings)
-    except DataError as error:
-        if truth.file.listing.scored and "has no score" in str(error):
+        file = read(dt, Request(floor), settings)
+    except MissingScoreError:
+        if truth.file.listing.scored:
             raise DataError(
-                f"{dt} has no scores, and the ground truth {truth.file.label} has. "
-                "Are --gt and --dt swapped?"
+                f"{name_of(dt, 'detections')} has no scores, and the ground truth "
+                f"{truth.file.label} has. Are --gt and --dt swapped?"
             ) from None
         raise
     index = Index.of(settings)
-    keys = index.named(file.listing.image_keys, file.label)
+    keys = index.name_images(file.listing.image_keys, file.label)
     image_of_key = truth.join.find(keys, file.label, settings.image_ids)
     if file.listing.total and (image_of_key < 0).all():
         raise _no_common_image(truth, file.label, file.listing.image_keys, settings.dt_index)
@@ -98,35 +114,36 @@ def join(
         truth = fill_unknown_sizes(truth, image_of_key, sizes)
     if calibrated_size is not None:
         truth = assume_size(truth, calibrated_size)
-    return Joined(truth, file, index, image_of_key)
+    class_ids = choose_class_ids(truth, file, image_of_key, settings, calibrated_ids)
+    return InputPair(truth, file, index, image_of_key, dt, class_ids)
 
 
-def check(joined: Joined, settings: Settings, classes: ClassTable) -> Ints:
+def refuse_misreading(pair: InputPair, settings: Settings, classes: ClassTable) -> Ints:
     """Refuse what would be misread, and give each detection's image. `classes` has the ids."""
-    truth, file = joined.truth, joined.file
-    image = joined.image_of_key[file.listing.boxes.image]
+    truth, file = pair.truth, pair.file
+    image = pair.image_of_key[file.listing.boxes.image]
     _check_crowding(truth.file.label, truth.objects.image, truth)
     _check_crowding(file.label, image, truth)
-    every = msgspec.structs.replace(truth.classes(), ids=classes.ids)
-    check_reading(truth, every, file, image, settings)
+    every = msgspec.structs.replace(truth.classes, ids=classes.ids)
+    check_interpretation(truth, every, file, image, settings)
     return image
 
 
-def dataset(joined: Joined, settings: Settings, classes: ClassTable) -> Dataset:
-    """This uses up the detections of `joined`, whose coordinates it converts in place."""
-    truth, file, listing = joined.truth, joined.file, joined.file.listing
-    classes = joined.index.classes(classes)
+def build_dataset(pair: InputPair, settings: Settings, classes: ClassTable) -> Dataset:
+    """Call this once for a pair: it overwrites the raw coordinates of the detections."""
+    truth, file, listing = pair.truth, pair.file, pair.file.listing
+    classes = pair.with_detector_ids(classes)
     objects, regions, left_out = truth.labelled(classes)
     if truth.file.listing.total and not len(objects):
         raise no_objects(truth.file.label, left_out, len(regions))
     classes.check_ids_have_names(listing.class_keys, settings, file.label)
-    check(joined, settings, classes)
-    found, dropped = _usable_detections(joined, settings, classes)
+    refuse_misreading(pair, settings, classes)
+    found, dropped = _usable_detections(pair, settings, classes)
     scores = {reason: boxes.scores for reason, boxes in dropped.items()}
     if listing.repeats is not None:
         scores["repeated"] = listing.repeats.scores
     lost = listing.detections_left_out + Counter({why: len(b) for why, b in dropped.items()})
-    nothing_left = not len(found) and _is_misread(joined, settings, classes, scores)
+    nothing_left = not len(found) and _is_misread(pair, settings, classes, scores)
     _check_classes(file, dropped, classes, settings, nothing_left)
     if nothing_left:
         raise no_detections(file.label, lost)
@@ -136,18 +153,20 @@ def dataset(joined: Joined, settings: Settings, classes: ClassTable) -> Dataset:
 
 
 def _usable_detections(
-    joined: Joined, settings: Settings, classes: ClassTable
+    pair: InputPair, settings: Settings, classes: ClassTable
 ) -> tuple[Boxes, dict[str, Boxes]]:
     """The detections that can be judged, in corners; and the others by reason."""
-    file, boxes = joined.file, joined.file.listing.boxes
-    image = joined.image_of_key[boxes.image]
-    label = classes.labels_of(file.listing.class_keys, settings, file.is_bdd)[boxes.label]
+    file, raw = pair.file, pair.file.listing.boxes
+    image = pair.image_of_key[raw.image]
+    label = classes.labels_of(file.listing.class_keys, settings, file.traits.has_synonyms)[
+        raw.label
+    ]
     sizes = None
     if file.convention.normalised:
-        sizes = np.where(image[:, None] < 0, 1, joined.truth.images.sizes[image])
+        sizes = np.where(image[:, None] < 0, 1, pair.truth.images.sizes[image])
         if np.isnan(sizes).any():
-            raise sizes_needed("--normalised", "the truth does not give them all")
-    file.convention.convert(boxes, sizes)
+            raise sizes_needed(normalised_by(settings), "the truth does not give them all")
+    boxes = file.convention.to_boxes(raw, sizes, overwrite=True)
     kept, dropped = drop_by_reason(
         on_unlisted_images=image < 0,
         of_unlisted_classes=label == UNLISTED,
@@ -159,16 +178,16 @@ def _usable_detections(
 
 
 def _is_misread(
-    joined: Joined, settings: Settings, classes: ClassTable, dropped_scores: dict[str, Floats]
+    pair: InputPair, settings: Settings, classes: ClassTable, dropped_scores: dict[str, Floats]
 ) -> bool:
     """No usable detection was read. Is that the file's fault, or did the detector find nothing?"""
-    listing, path = joined.file.listing, Path(joined.file.label)
+    listing = pair.file.listing
     if not any((scores >= settings.threshold).any() for scores in dropped_scores.values()):
         # SAHI writes a record without a box for a picture with nothing in it.
-        return listing.counts["without_box"] == listing.total > len(listing.image_keys)
-    if not listing.detections_left_out["below_threshold"] or not (path.is_file() or path.is_dir()):
+        return listing.without_box == listing.total > len(listing.image_keys)
+    if not listing.detections_left_out["below_threshold"] or not can_read_again(pair.dt):
         return True
-    with_low_scores = join(joined.truth, path, settings, -math.inf)
+    with_low_scores = join_detections(pair.truth, pair.dt, settings, -math.inf)
     return not len(_usable_detections(with_low_scores, settings, classes)[0])
 
 

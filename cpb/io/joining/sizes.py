@@ -14,6 +14,11 @@ from cpb.support.errors import DataError
 from cpb.support.text import counted
 
 
+def normalised_by(settings: ReadingSettings) -> str:
+    """What a message blames when normalised boxes have no image size."""
+    return "--normalised" if settings.normalised else "A format with normalised coordinates"
+
+
 def stated_sizes(listing: Listing) -> Floats:
     """The size that a file gives the image of each of its keys; NaN where it gives none."""
     if not listing.images:

@@ -4,19 +4,19 @@ import logging
 from collections import Counter
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
 
-from cpb.data.boxes import Boxes, is_empty
+from cpb.data.boxes import Boxes, RawBoxes, is_empty
 from cpb.data.classes import ClassTable
-from cpb.data.images import Images
+from cpb.data.images import Images, sizes_needed
 from cpb.data.keys import ClassKey, Id, class_name, is_frame_id, plain_id
 from cpb.data.vocabulary import plain_name
 from cpb.io.conventions import TruthRules
+from cpb.io.inputs import Input
 from cpb.io.joining.image_join import ImageJoin
-from cpb.io.listing import Image, Listing, Request
-from cpb.io.reading import BoxFile, read, without_repeats
+from cpb.io.listing import BoxFile, Image, Listing, Request
+from cpb.io.reading import read, without_repeats
 from cpb.settings.reading import ReadingSettings
 from cpb.support.arrays import Floats, Ints, Mask, count_by_reason, drop_by_reason, factorise
 from cpb.support.errors import DataError
@@ -31,14 +31,12 @@ class Truth:
     # In corners. `image` is -1 where it is unlisted, and `label` indexes the file's class keys.
     objects: Boxes
     regions: Boxes
-    all_classes: ClassTable
+    classes: ClassTable  # all of them, before --classes and --merge
+    rules: TruthRules
 
     @cached_property
     def join(self) -> ImageJoin:
         return ImageJoin(self.images, any(image.key[0] for image in self.file.listing.images))
-
-    def classes(self) -> ClassTable:
-        return self.all_classes
 
     def labelled(self, classes: ClassTable) -> tuple[Boxes, Boxes, Counter[str]]:
         """The objects and the regions of the chosen classes, and a count of what is left out."""
@@ -46,7 +44,7 @@ class Truth:
         label_of_key = classes.truth_labels(listing.class_keys)
         chosen = []
         left_out = +Counter(
-            objects_without_box=listing.counts["without_box"],
+            objects_without_box=listing.without_box,
             repeated_objects=len(listing.repeats or ()),
         )
         for boxes in (self.objects, self.regions):
@@ -98,12 +96,10 @@ class Truth:
         return unverifiable
 
 
-def read_truth(
-    path: Path, settings: ReadingSettings, fields: frozenset[str] = frozenset()
-) -> Truth:
-    file = read(path, Request(None, fields), ReadingSettings())
-    listing = file.listing
-    if not file.lists_images or not listing.images:
+def read_truth(gt: Input, settings: ReadingSettings, fields: frozenset[str] = frozenset()) -> Truth:
+    file = read(gt, Request(None, fields), settings.for_truth())
+    listing, path = file.listing, file.label
+    if not file.traits.lists_images or not listing.images:
         hint = "Are --gt and --dt swapped?" if listing.scored else "Check --gt."
         raise DataError(
             f"{path} cannot be the ground truth: it lists no images, as a COCO data set or "
@@ -118,35 +114,43 @@ def read_truth(
             f"{path} lists the image {twice[0] or twice[2]!r} twice. Remove one, or give frames "
             "of one name their videoName or frameIndex."
         )
-    rules = file.truth_rules(listing)
+    rules = file.traits.truth_rules(listing) if file.traits.truth_rules else TruthRules()
     if rules.note:
         log.warning(f"{path} {rules.note}")
     listing = without_repeats(_follow_rules(listing, rules))
     image = np.array([index.get(key, -1) for key in listing.image_keys], np.int64)  # type: ignore[arg-type]
-    objects, regions = (replace(b, image=image[b.image]) for b in (listing.boxes, listing.regions))
+    raw = [replace(boxes, image=image[boxes.image]) for boxes in (listing.boxes, listing.regions)]
     sizes = image_sizes(listing.images, settings)
     if not file.convention.is_fixed:
-        _refuse_corners(path, objects.corners, objects.image, sizes)
-    file.convention.convert(objects)
-    file.convention.convert(regions)
+        _refuse_corners(path, raw[0].values, raw[0].image, sizes)
     sizes = np.where(np.isnan(sizes), rules.default_size or np.nan, sizes)
+    objects, regions = (_in_pixels(boxes, file, sizes) for boxes in raw)
     classes = ClassTable.of_truth(listing.class_keys, rules.has_bdd_renames)
     images = image_table(listing.images, sizes)
-    return Truth(replace(file, listing=listing), images, objects, regions, classes)
+    return Truth(replace(file, listing=listing), images, objects, regions, classes, rules)
+
+
+def _in_pixels(raw: RawBoxes, file: BoxFile, sizes: Floats) -> Boxes:
+    if not file.convention.normalised:
+        return file.convention.to_boxes(raw)
+    own_sizes = np.where(raw.image[:, None] < 0, 1, sizes[raw.image])
+    if np.isnan(own_sizes).any():
+        raise sizes_needed("A truth with normalised coordinates", f"{file.label} lacks some")
+    return file.convention.to_boxes(raw, own_sizes)
 
 
 def _follow_rules(listing: Listing, rules: TruthRules) -> Listing:
     """Settle which boxes are objects and which are ignore regions."""
     objects, regions = listing.boxes, listing.regions
     if listing.crowd_masks is not None and rules.crowd_masks_are_objects:
-        objects = Boxes.joined([objects, listing.crowd_masks])
+        objects = RawBoxes.joined([objects, listing.crowd_masks])
     elif listing.crowd_masks is not None:
-        regions = Boxes.joined([regions, listing.crowd_masks])
+        regions = RawBoxes.joined([regions, listing.crowd_masks])
     keys = listing.class_keys
     region_of = [rules.region_classes.get(plain_name(class_name(key))) for key in keys]
     if any(region_of):
         is_region = np.array([name is not None for name in region_of])[objects.label]
-        objects, regions = objects[~is_region], Boxes.joined([regions, objects[is_region]])
+        objects, regions = objects[~is_region], RawBoxes.joined([regions, objects[is_region]])
         keys = [(name, None) if name else key for name, key in zip(region_of, keys)]
     return replace(listing, boxes=objects, regions=regions, crowd_masks=None, class_keys=keys)
 
@@ -158,7 +162,8 @@ def image_table(images: list[Image], sizes: Floats) -> Images:
     frames = Counter(name for name, id in zip(names, ids) if is_frame_id(id))
     if len(frames) < frames.total():
         videos = [v or (name if frames[name] > 1 else None) for name, v in zip(names, videos)]
-    return Images(names, videos, ids, sizes, [image.fields for image in images])
+    fields, paths = [image.fields for image in images], [image.path for image in images]
+    return Images(names, videos, ids, sizes, fields, paths if any(paths) else None)
 
 
 def image_sizes(images: list[Image], settings: ReadingSettings) -> Floats:
@@ -167,7 +172,7 @@ def image_sizes(images: list[Image], settings: ReadingSettings) -> Floats:
     return np.where(sizes > 0, sizes, settings.image_size or np.nan)
 
 
-def _refuse_corners(path: Path, values: Floats, image: Ints, sizes: Floats) -> None:
+def _refuse_corners(path: str, values: Floats, image: Ints, sizes: Floats) -> None:
     """If both files held corners, their boxes would still pair up, and all be wrong."""
     rows = np.flatnonzero(image[:5000] >= 0)
     start, end, size = values[rows, :2], values[rows, 2:], sizes[image[rows]]

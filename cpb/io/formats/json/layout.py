@@ -5,9 +5,9 @@ from collections.abc import Callable
 from typing import Any
 
 from cpb.data.keys import ImageKey
-from cpb.io.conventions import Convention, TruthRules
-from cpb.io.json.decoding import open_record
-from cpb.io.listing import Listing, Record, Request
+from cpb.io.conventions import Convention
+from cpb.io.formats.json.decoding import Record, open_record
+from cpb.io.listing import Listing, Request, Traits
 from cpb.settings.reading import ReadingSettings
 from cpb.support.arrays import Floats, Mask
 
@@ -15,10 +15,8 @@ from cpb.support.arrays import Floats, Mask
 class Layout(ABC):
     """A chunk is a JSON array of some of a file's records."""
 
-    name: str
+    traits: Traits
     box_key = "bbox"
-    is_bdd = False
-    lists_images = False  # whether it can be ground truth
 
     @abstractmethod
     def convention(self, settings: ReadingSettings) -> Convention: ...
@@ -26,22 +24,17 @@ class Layout(ABC):
     @abstractmethod
     def read(self, chunk: bytes, request: Request) -> Listing: ...
 
-    def named(self, listing: Listing) -> Listing:
+    def with_names(self, listing: Listing) -> Listing:
         """`listing` with what the file's own tables say about its images and classes."""
         return listing
 
-    def completed(self, listing: Listing) -> Listing:
-        """Like `named`, and with the images and classes that have no box."""
+    def with_all_tables(self, listing: Listing) -> Listing:
+        """Like `with_names`, and with the images and classes that have no box."""
         return listing
-
-    @staticmethod
-    def truth_rules(listing: Listing) -> TruthRules:
-        """The rules for a whole ground truth, which may be many files of this layout."""
-        return TruthRules()
 
     @abstractmethod
     def record_images(self, chunk: bytes) -> list[ImageKey]:
-        """The image of each record, as `named` names it."""
+        """The image of each record, as `with_names` names it."""
 
     @abstractmethod
     def edit(

@@ -12,11 +12,10 @@ from cpb.data.classes import ClassTable
 from cpb.data.images import sizes_needed
 from cpb.data.keys import plain_id
 from cpb.io.conventions import Convention
-from cpb.io.formats.bdd import Frames
 from cpb.io.joining.truth import Truth
-from cpb.io.reading import BoxFile
+from cpb.io.listing import BoxFile
 from cpb.matching.overlaps import Edges, candidate_pairs
-from cpb.settings.reading import BoxFormat, ReadingSettings
+from cpb.settings.reading import ReadingSettings
 from cpb.support.arrays import Ints, Mask, mask_of_rows
 
 _SAMPLE_IMAGES, _SAMPLE_BOXES = 400, 2000
@@ -24,15 +23,20 @@ _LEAST_VOTES, _MOST_CLASS_IDS = 5, 2000
 ImageIds = Literal["as read", "stems", "one more", "one less"]
 
 
-class Reading(NamedTuple):
+class Interpretation(NamedTuple):
+    """One guess at what a file means by its coordinates, class ids and image ids."""
+
     convention: Convention
     dt_classes: tuple[str, ...]
     class_offset: int
     image_ids: ImageIds = "as read"
 
 
-class Sample:
-    """The most confident detections of some images. `image` is each detection's image."""
+class Trial:
+    """Tries interpretations on a sample: the most confident detections of some images.
+
+    `image` is each detection's image in the truth. `most_pairs` is how many the sample could give.
+    """
 
     def __init__(
         self, truth: Truth, table: ClassTable, file: BoxFile, image: Ints, settings: ReadingSettings
@@ -54,29 +58,29 @@ class Sample:
         ]
         used, self._key = np.unique(self._found.label, return_inverse=True)
         self._class_keys = [listing.class_keys[key] for key in used.tolist()]
-        self.possible = min(len(self._found), objects)
+        self.most_pairs = min(len(self._found), objects)
 
-    def box_readings(self, given: Reading) -> Iterator[Reading]:
-        if self._most_pair():
+    def other_box_formats(self, given: Interpretation) -> Iterator[Interpretation]:
+        if self._most_boxes_pair():
             return
-        normalised = bool(np.median(np.abs(self._found.corners).max(axis=1)) <= 1.5)
+        normalised = bool(np.median(np.abs(self._found.values).max(axis=1)) <= 1.5)
         in_pixels = self._objects("as read").corners.max() > 4
         if normalised and in_pixels and not self._truth.images.have_sizes:
             purpose = f"{self._file.label} seems to have normalised coordinates. --normalised"
             raise sizes_needed(purpose, "the truth does not give them all")
-        for order in ("xyxy",) if self._file.layout == Frames.name else get_args(BoxFormat):
+        for order in self._file.traits.orders_to_try:
             for scaled in {False, normalised}:
                 if (order, scaled) != (given.convention.order, given.convention.normalised):
                     yield given._replace(convention=Convention(order, normalised=scaled))
 
-    def class_readings(self, given: Reading) -> Iterator[Reading]:
+    def other_class_numberings(self, given: Interpretation) -> Iterator[Interpretation]:
         """Other meanings of class ids, the plainest first."""
         if all(self._table.id_of(key) is None for key in self._class_keys):
             return
         for names in dict.fromkeys([given.dt_classes, (), ("coco80",), ("coco",)]):
             yield from (given._replace(dt_classes=names, class_offset=n) for n in (0, 1, -1))
 
-    def voted_reading(self, given: Reading) -> Reading:
+    def classes_by_vote(self, given: Interpretation) -> Interpretation:
         """With class ids in whatever order fits the sample best."""
         ids = [self._table.id_of(key) for key in self._class_keys]
         numbers = [id for id in ids if isinstance(id, int) and 0 <= id < _MOST_CLASS_IDS]
@@ -84,38 +88,39 @@ class Sample:
             return given
         return given._replace(dt_classes=self._names_by_vote(given, numbers), class_offset=0)
 
-    def image_readings(self, given: Reading) -> Iterator[Reading]:
+    def other_image_ids(self, given: Interpretation) -> Iterator[Interpretation]:
         by_id = not any(isinstance(key, tuple) for key in self._image_keys)
         settled = self._settings.dt_index or self._settings.image_ids
-        if by_id and not settled and not self._most_pair():
+        if by_id and not settled and not self._most_boxes_pair():
             yield from (given._replace(image_ids=other) for other in get_args(ImageIds)[1:])
 
-    def overlapping(self, reading: Reading) -> Mask:
+    def overlapping(self, reading: Interpretation) -> Mask:
         """The detections that overlap an object of any class."""
         return mask_of_rows(self._edges(reading).detection, len(self._found))
 
-    def paired(self, reading: Reading) -> Mask:
-        """The detections that overlap an object of their own class."""
+    def paired(self, reading: Interpretation, table: ClassTable | None = None) -> Mask:
+        """The detections that overlap an object of their own class, as `table` names it."""
         edges = self._edges(reading)
-        label = self._table.labels_of(self._class_keys, self._with(reading), self._file.is_bdd)
+        settings, synonyms = self._settings_for(reading), self._file.traits.has_synonyms
+        label = (table or self._table).labels_of(self._class_keys, settings, synonyms)
         true = self._objects(reading.image_ids).label[edges.truth]
         return mask_of_rows(
             edges.detection[label[self._key[edges.detection]] == true], len(self._found)
         )
 
-    def far_more(self, other: Mask, now: Mask, least_gain: float = 0.03) -> bool:
-        """Whether `other` gains more than a poor detector's luck would, and loses little."""
+    def is_far_better(self, other: Mask, now: Mask, least_gain: float = 0.03) -> bool:
+        """Whether `other` finds more objects than chance explains, and loses few of `now`'s."""
         gained, lost = int((other & ~now).sum()), int((now & ~other).sum())
-        noise = min(3 * (gained + lost) ** 0.5, 0.6 * self.possible)
-        clear = gained >= 3 * lost and gained - lost >= max(noise, least_gain * self.possible, 2)
-        return clear and int(other.sum()) >= 0.1 * self.possible
+        noise = min(3 * (gained + lost) ** 0.5, 0.6 * self.most_pairs)
+        clear = gained >= 3 * lost and gained - lost >= max(noise, least_gain * self.most_pairs, 2)
+        return clear and int(other.sum()) >= 0.1 * self.most_pairs
 
-    def _with(self, reading: Reading) -> ReadingSettings:
+    def _settings_for(self, reading: Interpretation) -> ReadingSettings:
         return replace(
             self._settings, dt_classes=reading.dt_classes, class_offset=reading.class_offset
         )
 
-    def _names_by_vote(self, given: Reading, ids: list[int]) -> tuple[str, ...]:
+    def _names_by_vote(self, given: Interpretation, ids: list[int]) -> tuple[str, ...]:
         """A name for each id from 0: the class that most of its boxes lie on, each class once."""
         edges, true, table = self._edges(given), self._objects(given.image_ids), self._table
         voters = self._key[edges.detection]
@@ -129,14 +134,14 @@ class Sample:
         rest = [name if name and name not in won.values() else "_" for name in now]
         return tuple(won.get(id, name) for id, name in enumerate(rest))
 
-    def _most_pair(self) -> bool:
-        edges = self._edges(Reading(self._file.convention, (), 0))
-        return len(np.unique(edges.truth)) > 0.85 * self.possible
+    def _most_boxes_pair(self) -> bool:
+        edges = self._edges(Interpretation(self._file.convention, (), 0))
+        return len(np.unique(edges.truth)) > 0.85 * self.most_pairs
 
     def _objects(self, image_ids: ImageIds) -> Boxes:
         """The objects that each sampled image has, if the detections' ids mean that."""
         if image_ids not in self._known_objects:
-            truth, sources = self._truth, self._sources(image_ids)
+            truth, sources = self._truth, self._images_meant(image_ids)
             target = np.full(len(truth.images) + 1, -1)
             target[sources[sources >= 0]] = self._images[sources >= 0]
             true = Boxes.joined([b[(target >= 0)[b.image]] for b in (truth.objects, truth.regions)])
@@ -145,7 +150,7 @@ class Sample:
             self._known_objects[image_ids] = true[~is_empty(true.corners)]
         return self._known_objects[image_ids]
 
-    def _sources(self, image_ids: ImageIds) -> Ints:
+    def _images_meant(self, image_ids: ImageIds) -> Ints:
         if image_ids == "as read":
             return self._images
         ids = [plain_id(key) for key in self._image_keys if not isinstance(key, tuple)]
@@ -154,11 +159,11 @@ class Sample:
         step = 1 if image_ids == "one more" else -1
         return np.array(self._truth.join.by_id([i + step if type(i) is int else None for i in ids]))
 
-    def _edges(self, reading: Reading) -> Edges:
+    def _edges(self, reading: Interpretation) -> Edges:
         key = (reading.convention, reading.image_ids)
         if key not in self._known_edges:
             found, true = self._found, self._objects(reading.image_ids)
-            corners = key[0].to_corners(found.corners, self._truth.images.sizes[found.image])
+            corners = key[0].to_corners(found.values, self._truth.images.sizes[found.image])
             if found.rotation is not None:
                 corners = turned_extents(corners, found.rotation)
             rows = np.flatnonzero(~is_empty(corners) & np.isfinite(corners).all(axis=1))

@@ -1,17 +1,33 @@
-"""From a parser's complaint to a message with the file, the record and the field."""
+"""From a parser's complaint to a message with the file, the record and the field.
+
+msgspec tells its faults apart only by their text, which is read here so that callers need not.
+"""
 
 import re
 
 import msgspec
 
-from cpb.io.json.decoding import BYTE_OFFSET
+from cpb.data.validation import MissingScoreError
+from cpb.io.formats.json.decoding import BYTE_OFFSET
 from cpb.io.sources import Text
 from cpb.support.errors import DataError
 
 
-def bad_field(where: str, problem: str) -> msgspec.ValidationError:
+class ScoreFault(msgspec.ValidationError):
+    """A detection has no usable score."""
+
+
+def bad_field(
+    where: str, problem: str, kind: type[msgspec.ValidationError] = msgspec.ValidationError
+) -> msgspec.ValidationError:
     """A fault that cpb found itself, worded like the parser's. `where` is like `[3].score`."""
-    return msgspec.ValidationError(f"{problem} - at `${where}`")
+    return kind(f"{problem} - at `${where}`")
+
+
+def fault_within(where: str, fault: msgspec.ValidationError) -> msgspec.ValidationError:
+    """A fault in a value that was parsed on its own, placed in its record."""
+    problem, _, place = str(fault).partition(" - at `$")
+    return bad_field(where + place.rstrip("`"), problem)
 
 
 FAULTS = (msgspec.DecodeError, UnicodeDecodeError, RecursionError, OverflowError)
@@ -24,7 +40,11 @@ def is_truncation(fault: object) -> bool:
     return isinstance(fault, msgspec.DecodeError) and str(fault) == "Input data was truncated"
 
 
-def cut_short(label: str) -> DataError:
+def is_followed_by_more(fault: msgspec.DecodeError) -> bool:
+    return "trailing characters" in str(fault)
+
+
+def _truncation_error(label: str) -> DataError:
     return DataError(
         f"{label} is truncated: it ends in the middle of its JSON. Export or copy it again."
     )
@@ -42,13 +62,13 @@ def explain_fault(
     if isinstance(fault, UnicodeDecodeError) or "UTF-8" in str(fault):
         return DataError(f"{label} has text that is not UTF-8. Save it again as UTF-8.")
     if is_truncation(fault):
-        return cut_short(label)
+        return _truncation_error(label)
     message = str(fault)
     if byte := BYTE_OFFSET.search(message):
         at = int(byte[1])
         near = text[max(at - 25, 0) : at + 15].decode(errors="replace")
         if at >= len(text) - 1 and text[at:] == b"]" and "trailing comma" not in message:
-            return cut_short(label)
+            return _truncation_error(label)
         line += text[:at].count(b"\n")
         return DataError(
             f"{label}, line {line}: {message[: byte.start()]}, near {near!r}. cpb reads COCO "
@@ -70,4 +90,5 @@ def explain_fault(
     remedy = "Mend or remove that record."
     if not record:  # most likely all the records are like the first
         remedy = "Mend that; or if the file has another layout, convert it to COCO or BDD100K JSON."
-    return DataError(f"{', '.join(places)}: {found['problem']}. {remedy}")
+    kind = MissingScoreError if isinstance(fault, ScoreFault) else DataError
+    return kind(f"{', '.join(places)}: {found['problem']}. {remedy}")

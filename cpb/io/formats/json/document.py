@@ -8,16 +8,17 @@ import msgspec
 from msgspec import Raw
 
 from cpb.io.formats import bdd, coco
-from cpb.io.json.chunks import BETWEEN_LINES, Records
-from cpb.io.json.decoding import open_record, raw_records
-from cpb.io.json.faults import FAULTS, explain_fault
-from cpb.io.json.layout import Layout
+from cpb.io.formats.json.chunks import BETWEEN_LINES, Records
+from cpb.io.formats.json.decoding import open_record, raw_records
+from cpb.io.formats.json.faults import FAULTS, explain_fault, is_followed_by_more
+from cpb.io.formats.json.layout import Layout
 from cpb.io.sources import Source, Text, release
 from cpb.support.errors import DataError
 from cpb.support.text import listed
 
 _FIRST_CHARACTER = re.compile(rb"\S")
-_LINES_SUFFIXES = (".jsonl", ".ndjson")
+LINES_SUFFIXES = (".jsonl", ".ndjson")
+SUFFIXES = (".json", *LINES_SUFFIXES)
 _BOX_RECORD_KEYS = {"bbox", "segmentation", "category_id", "score", "box", "box2d", "confidence"}
 
 
@@ -38,7 +39,7 @@ def open_document(source: Source, may_be_index: bool = False) -> Document:
     text, label = source.text(), source.label
     first = _FIRST_CHARACTER.search(text)
     if first is None:
-        if label.lower().removesuffix(".gz").endswith(_LINES_SUFFIXES):  # no lines, no records
+        if label.lower().removesuffix(".gz").endswith(LINES_SUFFIXES):  # no lines, no records
             return Document(coco.Results(), Records(label, text, memoryview(b""), are_lines=True))
         raise DataError(
             f"{label} is empty. Export it again: a file with no detections holds [], or is JSON "
@@ -116,7 +117,7 @@ def _open_envelope(text: Text) -> dict[str, Raw] | None:
     try:
         return open_record(text)
     except msgspec.DecodeError as fault:
-        if "trailing characters" in str(fault):
+        if is_followed_by_more(fault):
             return None
         raise
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from cpb.io.json.document import Document
+from cpb.io.formats.json.document import SUFFIXES, Document
 from cpb.io.sources import Source, is_zip, sources
 from cpb.support import files
 from cpb.support.errors import UsageError
@@ -22,12 +22,12 @@ class _Rewritten(NamedTuple):
     pieces: Iterable[bytes]
 
 
-def encoded(records: list[Any], as_lines: bool) -> bytes:
-    """One chunk of output, for `assembled`."""
+def encode_chunk(records: list[Any], as_lines: bool) -> bytes:
+    """One chunk of output, for `assemble_document`."""
     return _encoder.encode_lines(records) if as_lines else _encoder.encode(records)[1:-1]
 
 
-def joined(chunks: Iterable[bytes], as_lines: bool) -> bytes:
+def join_chunks(chunks: Iterable[bytes], as_lines: bool) -> bytes:
     return (b"" if as_lines else b",").join(filter(None, chunks))
 
 
@@ -50,7 +50,7 @@ def assemble_document(
 
 def mirror(source: Path, output: Path, rewrite: Callable[[Source], Iterable[bytes] | None]) -> None:
     """Rewrite a file or a zip, or each file and zip of a folder. `None` leaves a member out."""
-    members = _rewritten(sources(source), rewrite)
+    members = _rewritten(sources(source, SUFFIXES), rewrite)
     if is_zip(source):
         _write_zip(output, members)
         return

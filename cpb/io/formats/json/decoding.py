@@ -11,6 +11,7 @@ import msgspec
 from msgspec import Raw
 
 Decoded = TypeVar("Decoded")
+Record = dict[str, Any]  # values that cpb does not change stay as unparsed JSON
 
 # The needless escape tells these from a file's own "NaN", so that quoting can be undone.
 _QUOTED = {b"NaN": rb'"\u004eaN"', b"Infinity": rb'"\u0049nf"', b"-Infinity": rb'"-\u0049nf"'}

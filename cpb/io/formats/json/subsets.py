@@ -6,9 +6,9 @@ from itertools import compress
 
 from cpb.data.keys import ImageKey
 from cpb.io.formats.coco import DataSet
-from cpb.io.json.decoding import raw_records
-from cpb.io.json.document import open_document
-from cpb.io.json.writing import assemble_document, encoded, joined
+from cpb.io.formats.json.decoding import raw_records
+from cpb.io.formats.json.document import open_document
+from cpb.io.formats.json.writing import assemble_document, encode_chunk, join_chunks
 from cpb.io.sources import Source
 
 
@@ -19,9 +19,9 @@ def subset(source: Source, images: set[ImageKey]) -> Iterator[bytes] | None:
 
     def keep(chunk: bytes) -> bytes:
         wanted = map(images.__contains__, layout.record_images(chunk))
-        return encoded(list(compress(raw_records(chunk), wanted)), records.are_lines)
+        return encode_chunk(list(compress(raw_records(chunk), wanted)), records.are_lines)
 
-    chunks, tables = list(records.map(keep, partial(joined, as_lines=records.are_lines))), {}
+    chunks, tables = list(records.map(keep, partial(join_chunks, as_lines=records.are_lines))), {}
     if isinstance(layout, DataSet) and layout.entries and document.envelope:
         wanted = (image.key in images for image in layout.entries)
         tables["images"] = list(compress(raw_records(document.envelope["images"]), wanted))

@@ -13,9 +13,9 @@ from typing import TypeVar
 
 import numpy as np
 
-from cpb.io.json.boundaries import record_ends
-from cpb.io.json.decoding import raw_records
-from cpb.io.json.faults import FAULTS, explain_fault, is_truncation
+from cpb.io.formats.json.boundaries import record_ends
+from cpb.io.formats.json.decoding import raw_records
+from cpb.io.formats.json.faults import FAULTS, explain_fault, is_truncation
 from cpb.io.sources import Text, release
 from cpb.support.errors import DataError
 from cpb.support.parallel import in_processes
