@@ -1,4 +1,4 @@
-"""What a guarantee that counts misses costs: boxes an image, and the picture that they flag."""
+"""The cost of covering missed objects too: boxes per image, and how much of it they cover."""
 
 import numpy as np
 from msgspec import Struct
@@ -8,6 +8,7 @@ from cpb.support.arrays import Floats, Ints, Mask, batches, expand_ranges
 from cpb.support.parallel import in_threads
 
 LINES = 256
+_GOLDEN_RATIO = 0.6180339887  # its multiples, less their whole parts, spread evenly over 0 to 1
 
 
 class BoxCost(Struct):
@@ -34,24 +35,26 @@ def flagged_shares(
     The lines are offset differently in each picture, so the mean over pictures has no bias.
     """
     x0, y0, x1, y1 = np.clip(corners / np.tile(sizes[image], 2), 0, 1).T
-    order = np.argsort(2 * image + y0)
-    offset = (ranks[image] * 0.6180339887 + 0.5) % 1
+    order = np.argsort(2 * image + y0)  # by image, and then from the top down
+    offset = (ranks[image] * _GOLDEN_RATIO + 0.5) % 1
+    # The lines that cross each box.
     first = np.ceil(x0 * lines - offset).astype(np.int64)
     counts = np.ceil(x1 * lines - offset).astype(np.int64) - first
     ends = np.cumsum(np.bincount(image, minlength=len(sizes)))
 
-    def measure(some: slice) -> Floats:
+    def measure_pictures(some: slice) -> Floats:
         rows = order[ends[some.start - 1] if some.start else 0 : ends[some.stop - 1]]
         box, line = expand_ranges(first[rows], counts[rows])
         # A stable sort keeps each line's boxes by image and from the top down.
         by_line = np.argsort(line.astype(np.uint16), kind="stable")
         box, line = rows[box[by_line]], line[by_line]
         picture = image[box] - some.start
+        # Each line of each picture gets its own stretch of one axis, so one pass serves them all.
         base = 2.0 * (line * (some.stop - some.start) + picture)
         top, bottom = base + y0[box], base + y1[box]
-        reached = np.concatenate([[0], np.maximum.accumulate(bottom)])[:-1]
-        fresh = np.maximum(bottom - np.maximum(top, reached), 0)
-        return np.bincount(picture, fresh, some.stop - some.start) / lines
+        covered_down_to = np.concatenate([[0], np.maximum.accumulate(bottom)])[:-1]
+        newly_covered = np.maximum(bottom - np.maximum(top, covered_down_to), 0)
+        return np.bincount(picture, newly_covered, some.stop - some.start) / lines
 
     costs = np.bincount(image, counts, len(sizes)).astype(np.int64)
-    return np.concatenate(in_threads(measure, batches(costs, 1 << 17)))
+    return np.concatenate(in_threads(measure_pictures, batches(costs, 1 << 17)))

@@ -1,6 +1,6 @@
 """Choosing among candidate pairs, so that each box is in one pair at most.
 
-Both rules take their edges best first, and settle ties by that order.
+An edge is a candidate pair. Both rules take their edges best first, and settle ties by that order.
 """
 
 import numpy as np
@@ -50,14 +50,15 @@ def hungarian(edges: Edges) -> Edges:
     """The edges with the largest total IoU."""
     taken = []
     for _ in range(_DOMINANCE_ROUNDS):
-        # An edge that outweighs the best rivals of both its boxes together is in an optimum.
+        # If an edge's IoU is at least the sum of the next best IoUs of its two boxes, some optimal
+        # assignment has it. Taking such edges first leaves little for the solvers.
         first_detection, first_truth = _is_first(edges.detection), _is_first(edges.truth)
-        rivals = _runner_up(edges.detection, edges.iou, first_detection)
-        rivals += _runner_up(edges.truth, edges.iou, first_truth)
+        rivals = _second_best_iou(edges.detection, edges.iou, first_detection)
+        rivals += _second_best_iou(edges.truth, edges.iou, first_truth)
         taken.append(edges.take(first_detection & first_truth & (edges.iou >= rivals)))
         edges = _without_boxes_of(edges, taken[-1])
     if len(edges.iou):
-        taken.append(edges.take(_solved(edges)))
+        taken.append(edges.take(_solve_components(edges)))
     return Edges.joined(taken)
 
 
@@ -73,7 +74,7 @@ def _is_first(box: Ints) -> Mask:
     return is_first
 
 
-def _runner_up(box: Ints, iou: Floats, is_first: Mask) -> Floats:
+def _second_best_iou(box: Ints, iou: Floats, is_first: Mask) -> Floats:
     best = np.zeros(int(box.max(initial=0)) + 1)
     np.maximum.at(best, box[~is_first], iou[~is_first])
     return best[box]
@@ -85,36 +86,37 @@ def _without_boxes_of(edges: Edges, taken: Edges) -> Edges:
     return edges.take(~used)
 
 
-def _solved(edges: Edges) -> Ints:
+def _solve_components(edges: Edges) -> Ints:
     """The optimal edges, from one assignment problem for each connected component of boxes."""
     count = len(edges.iou)
     rows, columns = _first_edge(edges.truth), _first_edge(edges.detection)
-    component = _components(rows, columns)
+    component = _find_components(rows, columns)
     order = np.argsort(component, kind="stable")
     starts = run_starts(component[order])
     sizes = np.diff(starts, append=count)
 
-    def numbered_in_component(first: Ints) -> Ints:
+    def number_within_component(first: Ints) -> Ints:
+        """Number the boxes of each component from 0. `first` has each box's first edge."""
         number = np.empty(count, np.int64)
         seen = np.cumsum(first[order] == order)
         number[order] = seen - np.repeat(seen[starts], sizes)
         return number[first[order]]
 
     local = Edges(
-        numbered_in_component(columns), numbered_in_component(rows), edges.iou[order].round(10)
+        number_within_component(columns), number_within_component(rows), edges.iou[order].round(10)
     )
     small = np.flatnonzero(sizes <= _MOST_EDGES_TO_ENUMERATE)
     chosen = [
-        _by_enumeration(local, starts[small[batch]], sizes[small[batch]])
+        _solve_by_enumeration(local, starts[small[batch]], sizes[small[batch]])
         for batch in batches(sizes[small] ** 2, 1 << 17)
     ]
     for large in np.flatnonzero(sizes > _MOST_EDGES_TO_ENUMERATE):
         members = starts[large] + np.arange(sizes[large])
-        chosen.append(members[_by_solver(local.take(members))])
+        chosen.append(members[_solve_with_scipy(local.take(members))])
     return order[np.concatenate(chosen)]
 
 
-def _components(rows: Ints, columns: Ints) -> Ints:
+def _find_components(rows: Ints, columns: Ints) -> Ints:
     """For each edge, the first edge that it is connected to through shared boxes."""
     component = rows.copy()
     while (apart := component != component[columns]).any():
@@ -125,8 +127,12 @@ def _components(rows: Ints, columns: Ints) -> Ints:
     return component
 
 
-def _by_enumeration(edges: Edges, starts: Ints, sizes: Ints) -> Ints:
-    """Try every matching of many small components at once. Sets are bit masks."""
+def _solve_by_enumeration(edges: Edges, starts: Ints, sizes: Ints) -> Ints:
+    """Try every matching of many small components at once.
+
+    Each row below is one matching: its component, the boxes `used` and the edges `taken` as bit
+    masks, and its `total` IoU. A step adds a copy of each row that can take one more edge.
+    """
     boxes = (1 << edges.truth) | (1 << (edges.detection + _MOST_EDGES_TO_ENUMERATE))
     component = np.arange(len(starts))
     used, taken, total = (
@@ -148,7 +154,7 @@ def _by_enumeration(edges: Edges, starts: Ints, sizes: Ints) -> Ints:
     return chosen
 
 
-def _by_solver(edges: Edges) -> Mask:
+def _solve_with_scipy(edges: Edges) -> Mask:
     from scipy.optimize import linear_sum_assignment
 
     column, row, weight = edges
@@ -158,14 +164,14 @@ def _by_solver(edges: Edges) -> Mask:
         weights[row, column] = weight
         matched, to = linear_sum_assignment(weights, maximize=True)
     else:
-        matched, to = _sparse_optimum(row, column, weight, height, width)
+        matched, to = _solve_sparse(row, column, weight, height, width)
     partner = np.full(height, -1)
     partner[matched] = to
     chosen: Mask = partner[row] == column
     return chosen
 
 
-def _sparse_optimum(
+def _solve_sparse(
     row: Ints, column: Ints, weight: Floats, height: int, width: int
 ) -> tuple[Ints, Ints]:
     from scipy.sparse import csr_array

@@ -33,7 +33,7 @@ class MatchResult(Counts):
 class Matches:
     data: Dataset
     partner: Ints  # for each detection, the index of its object, or -1
-    ignored: Mask  # unpaired detections that do not count as false
+    ignored: Mask  # unpaired detections that do not count as false, such as those in a crowd
 
     @cached_property
     def paired(self) -> Mask:

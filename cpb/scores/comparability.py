@@ -6,7 +6,9 @@ Each function returns notes for the output, and none if cpb knows of no differen
 import numpy as np
 
 from cpb.data.dataset import Dataset
+from cpb.matching.candidates import split_regions
 from cpb.matching.ordering import dense_ranks, stable_order
+from cpb.matching.sweep import groups_larger_than
 from cpb.scores.outcomes import Outcomes, outcomes_of
 from cpb.settings.confidence import ConfidenceSettings
 from cpb.support.arrays import Floats, Mask, rank_in_group
@@ -27,9 +29,7 @@ def within_coco_cap(data: Dataset) -> Mask:
     """The detections that pycocotools keeps: the best of each image and class, ties by order."""
     found = data.detections
     group = data.groups(found)
-    in_order = np.sort(group)
-    over_cap = in_order[COCO_CAP:][in_order[COCO_CAP:] == in_order[:-COCO_CAP]]
-    rows = np.flatnonzero(np.isin(group, over_cap))
+    rows = np.flatnonzero(np.isin(group, groups_larger_than(COCO_CAP, group)))
     best_first = stable_order(dense_ranks(-found.scores[rows]))
     within_cap = np.ones(len(found), bool)
     within_cap[rows] = rank_in_group(group[rows], best_first) < COCO_CAP
@@ -57,12 +57,12 @@ def netcal_notes(name: str, value: float, with_netcal_edges: float) -> list[str]
 
 
 def kuzucu_notes(
-    data: Dataset, settings: ConfidenceSettings, judged: Outcomes, class_errors: Floats
+    data: Dataset, settings: ConfidenceSettings, ours: Outcomes, class_errors: Floats
 ) -> list[str]:
     """`class_errors` holds the LaECE of each class."""
     data = data.above(settings.confidence_floor)
     causes, kept = _reading_differences(data), within_coco_cap(data)
-    if disputed := int((kept != judged.within_cap).sum()):
+    if disputed := int((kept != ours.within_cap).sum()):
         causes.append(
             f"it keeps the best {COCO_CAP} detections of each image and class, which differs from "
             f"--confidence-cap for {counted(disputed, 'detection')}"
@@ -71,9 +71,9 @@ def kuzucu_notes(
         causes.append("it matches greedily")
     else:
         theirs = outcomes_of(data, kept, settings, ties_by_order=True)
-        if not np.allclose(_by_class_and_score(theirs), _by_class_and_score(judged)):
+        if not np.allclose(_sum_by_class_and_score(theirs), _sum_by_class_and_score(ours)):
             causes.append("it settles equal scores and overlaps by their order in the files")
-    if ignored := int(judged.within_cap.sum()) - len(judged.found):
+    if ignored := int(ours.within_cap.sum()) - len(ours.found):
         causes.append(f"its LaACE counts {counted(ignored, 'ignored detection')} as false")
     if perfect := int((class_errors == 0).sum()):
         causes.append(f"its means leave out {counted(perfect, 'class')} with no error")
@@ -82,13 +82,11 @@ def kuzucu_notes(
     ) + _ignore_notes(data)
 
 
-def _by_class_and_score(judged: Outcomes) -> Floats:
+def _sum_by_class_and_score(ours: Outcomes) -> Floats:
     """The outcomes in a form that does not depend on which of two equal scores is which."""
-    found = judged.found
+    found = ours.found
     _, cell = np.unique(found.scores + 2 * found.label, return_inverse=True)
-    sums = [
-        np.bincount(cell, values, len(judged.within_cap)) for values in (judged.right, judged.iou)
-    ]
+    sums = [np.bincount(cell, values, len(ours.within_cap)) for values in (ours.right, ours.iou)]
     return np.array(sums, float)
 
 
@@ -108,12 +106,20 @@ def _reading_differences(data: Dataset) -> list[str]:
 
 
 def _ignore_notes(data: Dataset) -> list[str]:
-    if not len(data.regions):
-        return []
-    return [
-        f"The truth has {counted(len(data.regions), 'ignore region')}. pycocotools treats them as "
-        "cpb does only if they are marked iscrowd: it overlooks the field ignore."
-    ]
+    ignored_objects, regions = split_regions(data.regions)
+    notes = []
+    if len(ignored_objects):
+        notes.append(
+            f"The truth has {counted(len(ignored_objects), 'ignored object')}, such as VOC's "
+            "difficult boxes. pycocotools has no such boxes: it would count each as an object, or "
+            "as a crowd that excuses every detection inside it."
+        )
+    if len(regions):
+        notes.append(
+            f"The truth has {counted(len(regions), 'ignore region')}. pycocotools treats them as "
+            "cpb does only if they are marked iscrowd: it overlooks the field ignore."
+        )
+    return notes
 
 
 def _note(opening: str, causes: list[str]) -> list[str]:

@@ -9,7 +9,9 @@ from cpb.support.arrays import Floats, Ints
 
 Binning = Callable[[Floats, int], Ints]
 
-_RESAMPLES, _MOST_BUNDLES, _LEAST_UNITS = 500, 400, 5
+_RESAMPLES = 500
+_MOST_BUNDLES = 400
+_LEAST_UNITS = 5
 
 
 class Bin(Struct):
@@ -22,12 +24,12 @@ class Bin(Struct):
 
 def bin_of(values: Floats, bins: int) -> Ints:
     """Equal bins [low, high) on [0, 1], the last one closed."""
-    return np.searchsorted(np.arange(1, bins) / bins, values, side="right")
+    return _find_bins(values, np.arange(1, bins) / bins)
 
 
 def netcal_bin_of(values: Floats, bins: int) -> Ints:
     """As `bin_of`, with edges as netcal rounds them: its third of ten is a little above 0.3."""
-    return np.searchsorted(np.linspace(0, 1, bins + 1)[1:-1], values, side="right")
+    return _find_bins(values, np.linspace(0, 1, bins + 1)[1:-1])
 
 
 def laece_bin_of(values: Floats, bins: int) -> Ints:
@@ -35,17 +37,30 @@ def laece_bin_of(values: Floats, bins: int) -> Ints:
     return np.searchsorted(np.linspace(0, 1, bins + 1)[1:-1], values, side="left")
 
 
-def binned_gap(predicted: Floats, observed: Floats, bins: int) -> float:
-    """The mean distance between the two means of each bin of `predicted`: D-ECE and its kin."""
-    return cell_gap(bin_of(predicted, bins), predicted - observed)
+def _find_bins(values: Floats, inner_edges: Floats) -> Ints:
+    """How many of the evenly spaced edges each value reaches. Quicker than a binary search."""
+    bins = len(inner_edges) + 1
+    nearest_edge = (values * bins + 0.5).clip(1, bins).astype(np.int64)
+    is_below = values < np.r_[0, inner_edges, np.inf][nearest_edge]
+    return nearest_edge - is_below
 
 
-def cell_gap(cell: Ints, difference: Floats) -> float:
+def calibration_error(predicted: Floats, observed: Floats, bins: int) -> float:
+    """A calibration error: |mean predicted - mean observed| in each bin, weighted by its size."""
+    return error_over_cells(bin_of(predicted, bins), predicted - observed)
+
+
+def error_over_cells(cell: Ints, difference: Floats) -> float:
     return float(np.abs(np.bincount(cell, difference)).sum() / len(cell))
 
 
-def without_small(cell: Ints, scores: Floats, right: Floats, least_count: int) -> Floats:
-    """Outcomes that give no gap in cells under `least_count`, whose detections still count in N."""
+def drop_small_cells(cell: Ints, scores: Floats, right: Floats, least_count: int) -> Floats:
+    """`right`, with the scores in its place in cells of fewer than `least_count` detections.
+
+    Those cells then add nothing to the error, and their detections still count in N.
+    """
+    if least_count == 1:
+        return right
     return np.where(np.bincount(cell)[cell] >= least_count, right, scores)
 
 
@@ -53,7 +68,7 @@ def d_ece(
     scores: Floats, right: Floats, bins: int, least_count: int, binning: Binning = bin_of
 ) -> float:
     cell = binning(scores, bins)
-    return cell_gap(cell, scores - without_small(cell, scores, right, least_count))
+    return error_over_cells(cell, scores - drop_small_cells(cell, scores, right, least_count))
 
 
 def entropy(scores: Floats) -> Floats:
@@ -62,7 +77,7 @@ def entropy(scores: Floats) -> Floats:
     return -scores * np.log2(scores + tiny) - (1 - scores) * np.log2(1 - scores + tiny)
 
 
-def position_aware_gap(
+def position_aware_d_ece(
     scores: Floats,
     right: Floats,
     corners: Floats,
@@ -76,7 +91,7 @@ def position_aware_gap(
     columns = (scores, *(centre / sizes).T, *(extent / sizes).T)
     cell = np.ravel_multi_index([binning(column, bins) for column in columns], (bins,) * 5)
     cell = np.unique(cell, return_inverse=True)[1]
-    return cell_gap(cell, scores - without_small(cell, scores, right, least_count))
+    return error_over_cells(cell, scores - drop_small_cells(cell, scores, right, least_count))
 
 
 def lrp(iou: Floats, right: Floats, objects: int, least_iou: float) -> float:
@@ -97,32 +112,36 @@ def reliability(scores: Floats, right: Floats, bins: int) -> list[Bin]:
     ]
 
 
-def gap_interval(
+def error_interval(
     predicted: Floats, observed: Floats, unit: Ints, bins: int, seed: int
 ) -> tuple[float, float] | None:
-    """A 95% interval for `binned_gap`, from resampling whole units; None with too few of them.
+    """A 95% interval for `calibration_error`, from resampling whole units; None with too few.
 
-    The gap is a sum of absolute values, so noise inflates it and the usual percentile interval
-    never reaches 0. Instead: the true gap is at least the observed one less the noise summed over
-    the bins, and at most the observed one plus the noise in the direction of the bins' signs.
+    The error is a sum of absolute values, so noise inflates it and the usual percentile interval
+    never reaches 0. Instead: the true error is at least the observed one less the noise summed
+    over the bins, and at most the observed one plus the noise in the direction of the bins' signs.
     """
     from scipy.special import ndtri, stdtrit
 
-    present, unit, counts = np.unique(unit, return_inverse=True, return_counts=True)
-    effective = len(unit) ** 2 / (counts @ counts)
-    if effective < _LEAST_UNITS:
+    counts = np.bincount(unit)
+    effective_units = len(unit) ** 2 / (counts @ counts)
+    if effective_units < _LEAST_UNITS:
         return None
     # Many units are bundled into fewer, which are still independent and quicker to resample.
-    count = min(len(present), _MOST_BUNDLES)
-    unit %= count
-    cells = unit * bins + bin_of(predicted, bins)
+    count = min(int(np.count_nonzero(counts)), _MOST_BUNDLES)
+    bundle = ((np.cumsum(counts > 0) - 1) % count)[unit]
+    cells = bundle * bins + bin_of(predicted, bins)
     table = np.bincount(cells, predicted - observed, count * bins).reshape(count, bins)
-    sizes = np.bincount(unit)
+    sizes = np.bincount(bundle)
     draws = np.random.default_rng(seed).multinomial(count, np.full(count, 1 / count), _RESAMPLES)
     gaps = table.sum(axis=0) / sizes.sum()
     noise = draws @ table / (draws @ sizes)[:, None] - gaps
     # Resampling few units understates the noise.
-    noise *= (effective / (effective - 1)) ** 0.5 * stdtrit(effective - 1, 0.975) / ndtri(0.975)
+    noise *= (
+        (effective_units / (effective_units - 1)) ** 0.5
+        * stdtrit(effective_units - 1, 0.975)
+        / ndtri(0.975)
+    )
     gap = np.abs(gaps).sum()
     low = gap - np.quantile(np.abs(noise).sum(axis=1), 0.975)
     high = gap - np.quantile(noise @ np.sign(gaps), 0.025)

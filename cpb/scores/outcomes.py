@@ -9,11 +9,12 @@ from cpb.data.dataset import Dataset
 from cpb.matching.matches import match
 from cpb.settings.confidence import OutcomeSettings
 from cpb.support.arrays import Floats, Ints, Mask, rank_in_group
+from cpb.support.parallel import in_blocks
 
 
 @dataclass(frozen=True)
 class Outcomes:
-    """The detections that count: those in ignore regions take no part."""
+    """The detections that count. Those that a region or an ignored object excuses do not."""
 
     found: Boxes
     right: Floats  # 1 for a true positive, else 0
@@ -39,7 +40,14 @@ def outcomes_of(
     data = replace(data, detections=data.detections[within_cap])
     matches = match(data, settings.confidence_iou, settings.confidence_matcher, ties_by_order)
     iou = np.zeros(len(data.detections))
-    iou[matches.paired] = ious(matches.found.corners, matches.true.corners)
+    paired = np.flatnonzero(matches.paired)
+
+    def measure_pairs(some: slice) -> None:
+        rows = paired[some]
+        true = data.objects.corners.take(matches.partner[rows], axis=0)
+        iou[rows] = ious(data.detections.corners.take(rows, axis=0), true)
+
+    in_blocks(measure_pairs, len(paired))
     counted = ~matches.ignored
     objects = np.bincount(data.objects.label, minlength=len(data.classes.names))
     right = matches.paired[counted].astype(float)

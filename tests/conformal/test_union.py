@@ -97,15 +97,39 @@ def test_flagged_share_is_the_rasters(rows):
 
 def test_stacked_lines_are_compared_with_their_neighbours_only(monkeypatch):
     lines = np.array([[0, 25 * at, 400, 25 * at + 20] for at in range(1001)], float)
-    found, compared, to_cover = lines[::2], [], Growth._to_cover
+    found, compared, t_per_side = lines[::2], [], Growth._t_per_side
 
     def counting(growth, rectangles, box):
         compared.append(len(box))
-        return to_cover(growth, rectangles, box)
+        return t_per_side(growth, rectangles, box)
 
-    monkeypatch.setattr(Growth, "_to_cover", counting)
+    monkeypatch.setattr(Growth, "_t_per_side", counting)
     growth = Growth(found, np.ones_like(found), np.zeros(len(found), np.int64))
     needed = growth.needed(lines, np.zeros(len(lines), np.int64))
     # A missed line is covered once its two neighbours, 30 pixels apart, have grown to meet.
     assert needed == pytest.approx(15 * (np.arange(len(lines)) % 2), abs=1e-3)
     assert sum(compared) < 20 * len(lines)
+
+
+def test_scattered_boxes_are_compared_with_their_neighbours_only(monkeypatch):
+    """Ten times the boxes, over the same share of the picture, is about ten times the work."""
+    compared, t_per_side = [], Growth._t_per_side
+    monkeypatch.setattr(
+        Growth, "_t_per_side", lambda *given: compared.append(len(given[2])) or t_per_side(*given)
+    )
+
+    def comparisons(count):
+        compared.clear()
+        centres = np.random.default_rng(0).uniform(0, 1000, (count, 2))
+        objects = np.tile(centres, 2) + 200 / count**0.5 * OUTWARD
+        needed(objects, objects[: count * 9 // 10] + 0.5)
+        return sum(compared)
+
+    assert comparisons(5000) < 12 * comparisons(500)
+
+
+def test_the_order_of_objects_does_not_matter():
+    random = np.random.default_rng(0)
+    centres, halves = random.uniform(0, 600, (2, 1500, 2)), random.uniform(2, 12, (2, 1500, 2))
+    objects, boxes = np.concatenate([centres - halves, centres + halves], axis=2)
+    assert needed(objects, boxes).tolist() == needed(objects[::-1], boxes)[::-1].tolist()

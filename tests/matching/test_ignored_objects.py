@@ -91,3 +91,4 @@ def test_ap_excuses_a_detection_only_at_the_thresholds_where_it_pairs():
     result = average_precision(scene([FAR], [BOX], [SHIFTED, SMALL_INSIDE[0], FAR]))
     assert (result.ap50, result.ap75) == pytest.approx((1 / 2, 1 / 3))
     assert result.ap == pytest.approx(0.4 / 2 + 0.6 / 3)
+    assert ["has 1 ignored object" in note for note in result.notes] == [True]

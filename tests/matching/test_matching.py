@@ -217,6 +217,18 @@ def test_stacked_boxes_are_compared_with_their_neighbours_only(least, monkeypatc
     assert sum(compared) < 40 * len(true)
 
 
+@pytest.mark.parametrize("least", [0, 0.05, 0.5, 0.9])
+def test_crowded_and_sparse_groups_give_every_candidate(least):
+    random = np.random.default_rng(0)
+    group = random.choice([0, 5, 9], 600, p=[0.65, 0.3, 0.05])
+    centre, half = random.uniform(-300, 900, (600, 2)), random.lognormal(2, 1, (600, 2))
+    true = np.c_[centre - half, centre + half]
+    found = true + random.uniform(-0.4, 0.4, true.shape) * np.tile(half, 2)
+    edges = overlaps.candidate_pairs(found, group, true, group, least)
+    expected = np.argwhere((iou_table(found, true, 0) >= least) & (group[:, None] == group))
+    assert sorted(np.c_[edges.detection, edges.truth].tolist()) == expected.tolist() != []
+
+
 @pytest.mark.parametrize(("share", "expected"), [(0.2, [0, 1]), (0.5, [0]), (0, [0, 1, 2])])
 def test_a_detection_partly_inside_a_region(share, expected):
     found = np.array([[0, 0, 10, 10], [7, 0, 17, 10], [90, 0, 99, 10]], float)

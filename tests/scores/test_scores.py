@@ -93,8 +93,8 @@ def test_the_interval_holds_the_true_error(power, true_gap):
     for seed in range(100):
         scores = random.random(3000)
         right = 1.0 * (random.random(3000) < scores**power)
-        assert metrics.binned_gap(scores, right, 10) == pytest.approx(true_gap, abs=0.04)
-        low, high = metrics.gap_interval(scores, right, np.arange(3000) // 5, 10, seed)
+        assert metrics.calibration_error(scores, right, 10) == pytest.approx(true_gap, abs=0.04)
+        low, high = metrics.error_interval(scores, right, np.arange(3000) // 5, 10, seed)
         assert high - low < 0.07
         hits += low <= true_gap <= high
     assert hits >= 92
@@ -106,10 +106,10 @@ def test_the_interval_holds_with_few_videos(videos):
     for seed in range(300):
         scores = random.uniform(0.4, 0.9, len(unit))
         right = 1.0 * (random.random(len(unit)) < scores - random.normal(0.2, 0.06, videos)[unit])
-        low, high = metrics.gap_interval(scores, right, unit, 10, seed)
+        low, high = metrics.error_interval(scores, right, unit, 10, seed)
         hits += low <= 0.2 <= high
     assert hits / 300 >= 0.93
-    assert metrics.gap_interval(scores, right, unit % 4, 10, 0) is None
+    assert metrics.error_interval(scores, right, unit % 4, 10, 0) is None
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -184,6 +184,17 @@ def test_netcals_figure_is_given_where_its_edges_change_it(cli):
 def test_laece_bins_are_closed_above(cli):
     scores = evaluation(cli, *right_and_false(0.4, 0.38), "--confidence", "localisation")["scores"]
     assert (scores["laece"], "notes" in scores) == (pytest.approx((1 - 0.78) / 2), False)
+
+
+@pytest.mark.parametrize("bins", [1, 2, 7, 10, 20, 1000])
+def test_values_on_and_beside_an_edge_get_the_bin_that_a_search_gives(bins):
+    for binning, edges in (
+        (metrics.bin_of, np.arange(bins + 1) / bins),
+        (metrics.netcal_bin_of, np.linspace(0, 1, bins + 1)),
+    ):
+        values = np.r_[edges, np.nextafter(edges, -1), np.nextafter(edges, 2), edges + 0.5 / bins]
+        expected = np.searchsorted(edges[1:-1], values, side="right")
+        assert binning(values, bins).tolist() == expected.tolist()
 
 
 ROW = [(1, [6 * at, 0, 5, 5]) for at in range(101)]
