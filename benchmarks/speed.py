@@ -1,165 +1,228 @@
 """Whole processes timed side by side with cpb's peers. Linux only; `make bench` runs it.
 
-Usage: python -m benchmarks.speed FOLDER   (inputs and the peers' environments are kept there)
+A row is named WORKLOAD/WORK, such as large/match. To run only some rows, name them, their workload
+or their work: `large/match large/ap`, `crowded` or `ap`.
 """
 
+import argparse
 import compileall
+import json
 import os
-import shutil
-import subprocess
 import sys
-import time
 import timeit
-from contextlib import suppress
+from functools import cache, partial
 from pathlib import Path
 from statistics import median
+from typing import NamedTuple
 
 import numpy as np
 
 import cpb
+from benchmarks.processes import measure_costs, run
 from benchmarks.real_data import print_table
 from cpb.render.blocks import decimal, whole
 
-ROUNDS = 5
-PEERS = {"hotcoco": "hotcoco==1.3.0", "puncc": "puncc==0.9.3"}
-HERE, FOLDER = Path(__file__).parent, Path(sys.argv[1])
+HERE = Path(__file__).parent
 CPB = Path(sys.executable).with_name("cpb")
+PACKAGES = {"hotcoco": "1.3.0", "ultrafast-pycocotools": "0.1.14", "puncc": "0.9.3"}
+EVALUATORS = ("hotcoco", "ultrafast-pycocotools")
+# cpb lets an IoU that is exactly on a threshold pass, and the peers leave that to rounding.
+AGREEMENT = 1e-5
+
+# The arguments of cpb for each kind of work.
+WORK = {
+    "match": "match --gt {gt} --dt {dt} --score-threshold 0 --matcher greedy",
+    "hungarian": "match --gt {gt} --dt {dt} --score-threshold 0",
+    "ap": "evaluate --gt {gt} --dt {dt} --ap",
+    "calibrate": "calibrate --gt {gt} --dt {dt} -o {margins}",
+    "evaluate": "evaluate --gt {gt} --dt {dt} --margins {margins}",
+    "apply": "apply --margins {margins} --dt {dt} -o {out}/conformal.json",
+    "additive": "calibrate --gt {gt} --dt {dt} --method additive",
+    "level-image": "calibrate --gt {gt} --dt {dt} --level image --alpha 0.4",
+    "drift": "drift --margins {margins} --dt {dt}",
+    "split": "split --gt {gt} --dt {dt} -o {out}/parts",
+    "compare": "compare --gt {gt} --dt {dt} --alpha 0.1",
+    "report": "report --gt {gt} --dt {dt} --margins {margins} -o {out}/report.html",
+    "help": "--help",
+}
+# What the evaluators do beside each kind of work. Only match and ap are the same work as theirs.
+EVALUATORS_WORK = {
+    "match": "match",
+    "hungarian": "match",
+    "ap": "ap",
+    "calibrate": "match",
+    "evaluate": "match",
+}
+ON_FILES = [work for work in WORK if work != "help"]
+WORK_BY_WORKLOAD = {
+    "large": [work for work in ON_FILES if work not in ("compare", "report")],
+    "large-bdd": ["match", "calibrate", "evaluate", "apply"],
+    "tenth": ON_FILES,
+    "many-classes": ON_FILES,
+    "crowded": ON_FILES,
+    "50-boxes": ["match", "ap", "level-image"],
+    "500-boxes": ["match", "ap", "level-image"],
+    "sample": list(WORK),
+}
+WITH_EVALUATORS = ("large", "tenth", "many-classes", "crowded")
+TEN_TIMES_SMALLER = {"large": "tenth", "500-boxes": "50-boxes"}
+# The most time that cpb should take, as a ratio to the fastest evaluator.
+TARGETS = {"large/match": 0.9, "large/ap": 0.9, "large/calibrate": 1.0, "large/evaluate": 1.3}
 
 
-def peer(name, script):
-    python = FOLDER / name / "bin/python"
+class Row(NamedTuple):
+    workload: str
+    work: str
+
+    def __str__(self):
+        return f"{self.workload}/{self.work}"
+
+
+@cache
+def prepare_inputs(folder, workload):
+    if workload == "sample":
+        return tuple(HERE.parent / f"sample_data/coco/test_{name}.json" for name in ("gt", "dt"))
+    run([sys.executable, "-m", "benchmarks.workloads", folder, workload])
+    return folder / workload / "gt.json", folder / workload / "dt.json"
+
+
+@cache
+def install_peer(folder, package):
+    """The Python of an environment that has the package."""
+    python = folder / package / "bin/python"
     if not python.exists():
-        subprocess.run([sys.executable, "-m", "venv", FOLDER / name], check=True)
-    subprocess.run([python, "-m", "pip", "install", "--quiet", PEERS[name]], check=True)
-    return [python, HERE / "peers" / script]
+        run([sys.executable, "-m", "venv", folder / package])
+    run([python, "-m", "pip", "install", "--quiet", f"{package}=={PACKAGES[package]}"])
+    return python
 
 
-def inputs(workload):
-    return ["--gt", FOLDER / workload / "gt.json", "--dt", FOLDER / workload / "dt.json"]
+@cache
+def prepare_margins(folder, workload):
+    run(cpb_command(folder, Row(workload, "calibrate")))
 
 
-def commands(files, name, every=True):
-    """cpb's commands on one pair of files, in an order in which each finds what it needs."""
-    out = FOLDER / "out"
-    margins = ["--margins", out / f"{name}.json"]
-    found = {
-        "match": [CPB, "match", *files],
-        "calibrate": [CPB, "calibrate", *files, "-o", margins[1]],
-        "apply": [CPB, "apply", *margins, *files[2:], "-o", out / "conformal.json"],
-        "evaluate": [CPB, "evaluate", *files, *margins],
+def cpb_command(folder, row):
+    if "--margins" in WORK[row.work]:
+        prepare_margins(folder, row.workload)
+    gt, dt = prepare_inputs(folder, row.workload)
+    out = folder / "out" / row.workload
+    paths = {"gt": gt, "dt": dt, "out": out, "margins": out / "margins.json"}
+    return (CPB, *(word.format(**paths) for word in WORK[row.work].split()))
+
+
+def evaluator_commands(folder, row):
+    if row.workload not in WITH_EVALUATORS or row.work not in EVALUATORS_WORK:
+        return {}
+    script, files = HERE / "peers/coco_evaluator.py", prepare_inputs(folder, row.workload)
+    work = EVALUATORS_WORK[row.work]
+    return {
+        name: (install_peer(folder, name), script, name.replace("-", "_"), work, *files)
+        for name in EVALUATORS
     }
-    if every:
-        found |= {
-            "calibrate, additive": [CPB, "calibrate", *files, "--method", "additive"],
-            "calibrate, level image": [
-                CPB,
-                "calibrate",
-                *files,
-                "--level",
-                "image",
-                "--alpha",
-                "0.4",
-            ],
-            "drift": [CPB, "drift", *margins, *files[2:]],
-            "split": [CPB, "split", *files, "-o", out / "parts"],
-        }
-    if every and not name.startswith("large"):
-        found["compare"] = [CPB, "compare", *files, "--alpha", "0.1"]
-        found["report"] = [CPB, "report", *files, *margins, "-o", out / "report.html"]
-    return {f"{name}: {work}": command for work, command in found.items()}
 
 
-def start(command):
-    return subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+def script_commands(folder, row):
+    """What a user might write instead of the row's command."""
+    gt, dt = prepare_inputs(folder, row.workload)
+    scripts = HERE / "peers"
+    if row == ("large", "apply"):
+        out = folder / "plain.json"
+        return {"json and NumPy": (sys.executable, scripts / "plain_apply.py", dt, out)}
+    if row == ("large", "additive"):
+        return {"puncc": (install_peer(folder, "puncc"), scripts / "puncc_calibrate.py", gt, dt)}
+    return {}
 
 
-def seconds(command):
-    began = time.perf_counter()
-    if start(command).wait():
-        sys.exit(f"This failed: {' '.join(map(str, command))}")
-    return time.perf_counter() - began
+def check_agreement(row, command, evaluators):
+    """Stop unless the evaluators find the pairs, or the AP, that cpb does."""
+    if row.work not in ("match", "ap") or not evaluators:
+        return
+    result = json.loads(run([*command, "--json"]))
+    ours = result["pairs"] if row.work == "match" else result["ap"]["ap"]
+    theirs = {n: json.loads(run([*c, "--check"]).splitlines()[-1]) for n, c in evaluators.items()}
+    print(f"{row}: cpb gives {ours}, and its peers {theirs}", file=sys.stderr)
+    if any(abs(value - ours) > AGREEMENT * ours for value in theirs.values()):
+        sys.exit("They disagree, so their times cannot be compared.")
 
 
-def megabytes(command):
-    """The peak memory of a process with its workers, counting shared pages once."""
+def print_costs(ours, evaluators, scripts):
+    """Each argument has an entry for each row: a cost, or costs by name."""
 
-    def kilobytes(pid):
-        with suppress(OSError, IndexError):
-            own = Path(f"/proc/{pid}/smaps_rollup").read_text().split("Pss:")[1].split()[0]
-            children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
-            return int(own) + sum(map(kilobytes, children))
-        return 0
+    def cells(cost):
+        return [decimal(cost.seconds, 2), decimal(cost.cpu_seconds, 2), whole(cost.megabytes)]
 
-    process, peak = start(command), 0
-    while process.poll() is None:
-        peak = max(peak, kilobytes(process.pid))
-        time.sleep(0.005)
-    return round(peak / 1000)
+    lines = [
+        [f"{row}: {name}", *cells(cost)]
+        for row in ours
+        for name, cost in ({"cpb": ours[row]} | evaluators[row] | scripts[row]).items()
+    ]
+    title = f"Medians on {len(os.sched_getaffinity(0))} cores"
+    print_table(title, ["", "s", "CPU s", "MB"], lines)
 
 
-def array_api():
-    margins, random = cpb.Margins.load(FOLDER / "out/large.json"), np.random.default_rng(0)
+def print_ratios(ours, evaluators):
+    def ratios(cost, other):
+        return [decimal(one / two, 2) if two else "" for one, two in zip(cost, other)]
+
+    to_best, to_smaller = [], []
+    for row, cost in ours.items():
+        if evaluators[row]:
+            best = map(min, zip(*evaluators[row].values()))
+            to_best.append([str(row), *ratios(cost, best), str(TARGETS.get(str(row), ""))])
+        if (smaller := Row(TEN_TIMES_SMALLER.get(row.workload), row.work)) in ours:
+            to_smaller.append([f"{row} to {smaller.workload}", *ratios(cost, ours[smaller])])
+    columns = ["", "time", "CPU time", "memory"]
+    if to_best:
+        title = "Ratios to the better evaluator in each column"
+        print_table(title, [*columns, "target for time"], to_best)
+    if to_smaller:
+        print_table("Ten times the input (the target for time is 12)", columns, to_smaller)
+
+
+def print_array_times(margins):
+    random = np.random.default_rng(0)
     for count, repeats in ((100, 2000), (1_000_000, 5)):
         corner = random.uniform(0, 600, (count, 2))
         boxes = np.c_[corner, corner + random.uniform(10, 200, (count, 2))]
         arrays = boxes, random.uniform(0.5, 1, count), random.integers(1, 11, count)
-        times = timeit.repeat(lambda given=arrays: margins.apply(*given), number=1, repeat=repeats)
+        times = timeit.repeat(partial(margins.apply, *arrays), number=1, repeat=repeats)
         print(f"Margins.apply on {count:,} boxes: {1000 * median(times):.3f} ms")
 
 
+def parse_arguments():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path, help="keeps the inputs and the peers' environments")
+    parser.add_argument("rows", nargs="*", help="default: all")
+    parser.add_argument("--rounds", type=int, default=5, help="timed runs of each command")
+    given = parser.parse_intermixed_args()
+    every = [Row(name, work) for name, works in WORK_BY_WORKLOAD.items() for work in works]
+    if unknown := set(given.rows) - {name for row in every for name in (str(row), *row)}:
+        parser.error(f"no row is named {min(unknown)}. The rows: {', '.join(map(str, every))}")
+    rows = [row for row in every if not given.rows or {str(row), *row} & set(given.rows)]
+    return given.folder, rows, given.rounds
+
+
 def main():
-    subprocess.run([sys.executable, "-m", "benchmarks.workloads", FOLDER], check=True)
+    folder, rows, rounds = parse_arguments()
     compileall.compile_dir(Path(cpb.__file__).parent, quiet=1)  # as an installation does
-    large, sample = inputs("large"), HERE.parent / "sample_data/coco"
-    hotcoco, out = peer("hotcoco", "hotcoco_match.py"), FOLDER / "out"
-    shutil.rmtree(out, ignore_errors=True)
-    runs = commands(large, "large") | {
-        "large: hotcoco": [*hotcoco, *large[1::2]],
-        "large: puncc": [*peer("puncc", "puncc_calibrate.py"), *large[1::2]],
-        "large: plain apply": [
-            sys.executable,
-            HERE / "peers/plain_apply.py",
-            large[3],
-            out / "plain",
-        ],
-        "large: json.load": [sys.executable, HERE / "peers/plain_parse.py", *large[1::2]],
-    }
-    runs |= commands(inputs("large-bdd"), "large-bdd", every=False)
-    for name in ("tenth", "many-classes", "crowded"):
-        runs |= commands(inputs(name), name) | {f"{name}: hotcoco": [*hotcoco, *inputs(name)[1::2]]}
-    runs |= commands(["--gt", sample / "test_gt.json", "--dt", sample / "test_dt.json"], "sample")
-    runs["cpb --help"] = [CPB, "--help"]
+    ours = {row: cpb_command(folder, row) for row in rows}
+    evaluators = {row: evaluator_commands(folder, row) for row in rows}
+    scripts = {row: script_commands(folder, row) for row in rows}
+    commands = []
+    for row in rows:
+        check_agreement(row, ours[row], evaluators[row])
+        commands += [ours[row], *evaluators[row].values(), *scripts[row].values()]
+    costs = measure_costs(dict.fromkeys(commands), rounds)
 
-    memory = {name: megabytes(command) for name, command in runs.items()}  # also warms the caches
-    times = {name: [] for name in runs}
-    for _ in range(ROUNDS):  # in turns, so that a slow minute falls on all alike
-        for name, command in runs.items():
-            if sum(times[name]) < 25:
-                times[name].append(seconds(command))
-    taken = {name: median(some) for name, some in times.items()}
-    rows = [[name, decimal(taken[name], 2), whole(memory[name])] for name in runs]
-    print_table(f"Median times on {len(os.sched_getaffinity(0))} cores", ["", "s", "MB"], rows)
+    def costs_of(named):
+        return {name: costs[command] for name, command in named.items()}
 
-    size = {
-        name: sum(f.stat().st_size for f in inputs(name)[1::2]) for name in ("large", "large-bdd")
-    }
-    ratios = {
-        "match / hotcoco": taken["large: match"] / taken["large: hotcoco"],
-        "match / hotcoco, memory": memory["large: match"] / memory["large: hotcoco"],
-        "match / json.load": taken["large: match"] / taken["large: json.load"],
-        "calibrate, additive / match": taken["large: calibrate, additive"] / taken["large: match"],
-        "puncc / calibrate": taken["large: puncc"] / taken["large: calibrate"],
-        "plain script / apply": taken["large: plain apply"] / taken["large: apply"],
-        "evaluate / match": taken["large: evaluate"] / taken["large: match"],
-        "level image / level box": taken["large: calibrate, level image"]
-        / taken["large: calibrate"],
-    }
-    for work in ("match", "calibrate", "apply", "evaluate"):
-        per_byte = {name: taken[f"{name}: {work}"] / size[name] for name in size}
-        ratios[f"{work}: BDD / COCO, for each MB"] = per_byte["large-bdd"] / per_byte["large"]
-        ratios[f"{work}: large / tenth"] = taken[f"large: {work}"] / taken[f"tenth: {work}"]
-    print_table("Ratios", ["", "ratio"], [[name, decimal(r, 2)] for name, r in ratios.items()])
-    array_api()
+    evaluators, scripts = ({r: costs_of(some[r]) for r in rows} for some in (evaluators, scripts))
+    print_costs(costs_of(ours), evaluators, scripts)
+    print_ratios(costs_of(ours), evaluators)
+    if ("large", "apply") in rows:
+        print_array_times(cpb.Margins.load(folder / "out/large/margins.json"))
 
 
-main()
+if __name__ == "__main__":
+    main()

@@ -1,4 +1,7 @@
-"""Generated inputs for the speed benchmark. `python -m benchmarks.workloads FOLDER` writes them."""
+"""Generated inputs for the speed benchmark.
+
+Usage: python -m benchmarks.workloads FOLDER [NAME ...]   (all of them, if none is named)
+"""
 
 import json
 import sys
@@ -7,29 +10,39 @@ from pathlib import Path
 from sample_data.generate import as_bdd, as_coco, scene
 
 
-def _names(count):
+def _class_names(count):
     return tuple(f"class {number}" for number in range(count))
 
 
-_STREET = {"objects": 18.6, "clutter": 29, "skill": 0.95, "classes": _names(10)}
+_STREET = {"objects": 18.6, "clutter": 29, "skill": 0.95, "classes": _class_names(10)}
 WORKLOADS = {
     # The size of BDD100K's training set.
     "large": (as_coco, {"images": 70_000, **_STREET}),
     "large-bdd": (as_bdd, {"images": 70_000, **_STREET}),
     "tenth": (as_coco, {"images": 7_000, **_STREET}),
-    "many-classes": (as_coco, {"images": 7_000, **_STREET, "classes": _names(1200)}),
-    "crowded": (as_coco, {"images": 200, "objects": 650, "clutter": 1000, "classes": _names(1)}),
+    "many-classes": (as_coco, {"images": 7_000, **_STREET, "classes": _class_names(1200)}),
+    "crowded": (
+        as_coco,
+        {"images": 200, "objects": 650, "clutter": 1000, "classes": _class_names(1)},
+    ),
+    # The same images with ten times the boxes.
+    "50-boxes": (as_coco, {"images": 1000, **_STREET, "objects": 20, "clutter": 30}),
+    "500-boxes": (as_coco, {"images": 1000, **_STREET, "objects": 200, "clutter": 300}),
 }
 
 
-def write(folder):
-    for name, (convert, options) in WORKLOADS.items():
-        paths = [folder / name / "gt.json", folder / name / "dt.json"]
-        if not paths[1].exists():
-            paths[0].parent.mkdir(parents=True, exist_ok=True)
-            for path, content in zip(paths, convert(scene(9, **options))):
-                path.write_text(json.dumps(content))
+def write_workload(folder, name):
+    """Write a workload's truth and detections, unless they exist."""
+    paths = folder / name / "gt.json", folder / name / "dt.json"
+    if not paths[1].exists():
+        convert, options = WORKLOADS[name]
+        paths[0].parent.mkdir(parents=True, exist_ok=True)
+        for path, content in zip(paths, convert(scene(9, **options))):
+            draft = path.with_suffix(".part")  # an interrupted run leaves no half-written input
+            draft.write_text(json.dumps(content))
+            draft.replace(path)
 
 
 if __name__ == "__main__":
-    write(Path(sys.argv[1]))
+    for name in sys.argv[2:] or WORKLOADS:
+        write_workload(Path(sys.argv[1]), name)
