@@ -125,6 +125,8 @@ def script_commands(folder, row):
     """What a user might write instead of the row's command."""
     gt, dt = prepare_inputs(folder, row.workload)
     scripts = HERE / "peers"
+    if row == ("large", "match"):
+        return {"json.load alone": (sys.executable, scripts / "plain_parse.py", gt, dt)}
     if row == ("large", "apply"):
         out = folder / "plain.json"
         return {"json and NumPy": (sys.executable, scripts / "plain_apply.py", dt, out)}

@@ -76,7 +76,8 @@ class Sweep:
 
     def _x_cells(self, x: Floats) -> Ints:
         share = np.clip((x - self._left) / self._width, 0, 1)
-        return (share * (2**_X_BITS - 1)).astype(np.int64)
+        cells: Ints = (share * (2**_X_BITS - 1)).astype(np.int64)
+        return cells
 
 
 class _Bands:
@@ -114,7 +115,7 @@ class _Bands:
 def groups_larger_than(size: int, group: Ints) -> Ints:
     """The groups that have more than `size` rows, in rising order."""
     in_order = np.sort(group)
-    large = in_order[size:][in_order[size:] == in_order[:-size]]
+    large: Ints = in_order[size:][in_order[size:] == in_order[:-size]]
     return large[run_starts(large)]
 
 

@@ -42,7 +42,8 @@ def _find_bins(values: Floats, inner_edges: Floats) -> Ints:
     bins = len(inner_edges) + 1
     nearest_edge = (values * bins + 0.5).clip(1, bins).astype(np.int64)
     is_below = values < np.r_[0, inner_edges, np.inf][nearest_edge]
-    return nearest_edge - is_below
+    found: Ints = nearest_edge - is_below
+    return found
 
 
 def calibration_error(predicted: Floats, observed: Floats, bins: int) -> float:
