@@ -1,9 +1,18 @@
-"""Running a batch on a Dask cluster whose workers see the same paths."""
+"""Running a batch on a Dask cluster whose workers see the same paths.
+
+The batch and the outcomes travel through the scheduler. As results of tasks they would be held by
+workers, and fetching one from a worker that has just died waits for the connection to time out.
+"""
 
 import logging
+import pickle
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import closing, suppress
+from functools import lru_cache
+from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
 from cpb.batch.planning import Job
 from cpb.batch.runs import Batch, FileOutcome, installed_build
@@ -20,21 +29,21 @@ _INSTALL_REMEDY = "Install the same cpb on every machine, and restart the worker
 
 def on_cluster(batch: Batch, jobs: list[Job], scheduler: str) -> Iterator[FileOutcome]:
     with _connect(scheduler) as client:
-        build = installed_build()
+        from distributed import Queue, Variable
+
+        build, name = installed_build(), f"cpb-{uuid4().hex}"
         _refuse_other_builds(client, build)
-        # As a task, the batch is sent once, and is made again if its worker dies.
-        shared = client.submit(_same, batch, pure=False)
-        futures = client.map(_run_on_same_build, jobs, batch=shared, build=build, pure=False)
-        job_of = dict(zip(futures, jobs))
-        for future in _as_completed(client, futures, scheduler):
-            if future.status == "finished":
-                yield future.result()
-            else:
-                cause = "lost the scheduler" if future.cancelled() else repr(future.exception())
-                source = job_of[future].source
-                yield FileOutcome(
-                    source, ApplyCounts(), error=f"The cluster failed on {source}: {cause}"
-                )
+        shared, outcomes = Variable(name, client), Queue(name, client)
+        shared.set(pickle.dumps(batch))
+        try:
+            futures = client.map(_run_on_worker, jobs, batch_name=name, build=build, pure=False)
+            pending = {job.source: future for job, future in zip(jobs, futures)}
+            del futures  # so that Dask forgets each task that leaves `pending`
+            yield from _collect(client, pending, outcomes, scheduler)
+        finally:
+            with suppress(OSError):  # the scheduler may be gone
+                shared.delete()
+                outcomes.close()
 
 
 def _connect(scheduler: str) -> Any:
@@ -67,20 +76,31 @@ def _refuse_other_builds(client: Any, build: str) -> None:
         )
 
 
-def _as_completed(client: Any, futures: list[Any], scheduler: str) -> Iterator[Any]:
-    """The futures as they finish. Dask itself would wait for ever on a cluster without workers."""
-    from distributed import as_completed
-
-    pending = as_completed(futures, loop=client.loop)
-    last_counted = time.monotonic()
-    while not pending.is_empty():
-        if pending.has_ready():
-            yield next(pending)
-        elif time.monotonic() < last_counted + _SECONDS_BETWEEN_WORKER_COUNTS:
-            time.sleep(_POLL_SECONDS)
-        else:
+def _collect(
+    client: Any, pending: dict[Path, Any], outcomes: Any, scheduler: str
+) -> Iterator[FileOutcome]:
+    """One outcome for each pending file. Dask would wait for ever on a cluster without workers."""
+    last_checked = time.monotonic()
+    while pending:
+        arrived = _ask_scheduler(client, scheduler, lambda: outcomes.get(batch=True))
+        for outcome in map(pickle.loads, arrived):
+            # A file is done again if its worker dies just after it has reported.
+            if pending.pop(outcome.source, None) is not None:
+                yield outcome
+        if pending and time.monotonic() > last_checked + _SECONDS_BETWEEN_WORKER_COUNTS:
             _wait_for_worker(client, scheduler)
-            last_counted = time.monotonic()
+            yield from _take_failures(pending)
+            last_checked = time.monotonic()
+        time.sleep(_POLL_SECONDS)
+
+
+def _take_failures(pending: dict[Path, Any]) -> Iterator[FileOutcome]:
+    for source, future in list(pending.items()):
+        if future.status in ("error", "cancelled"):
+            del pending[source]
+            cause = "it was cancelled" if future.cancelled() else repr(future.exception())
+            error = f"The cluster failed on {source}: {cause}"
+            yield FileOutcome(source, ApplyCounts(), error=error)
 
 
 def _wait_for_worker(client: Any, scheduler: str) -> None:
@@ -106,23 +126,35 @@ def _wait_for_worker(client: Any, scheduler: str) -> None:
 
 def _has_running_worker(client: Any, scheduler: str) -> bool:
     """A worker that has paused for lack of memory does not count."""
-    try:
+    cores = _ask_scheduler(client, scheduler, lambda: client.sync(client.scheduler.ncores_running))
+    return bool(cores)
+
+
+def _ask_scheduler(client: Any, scheduler: str, question: Callable[[], Any]) -> Any:
+    with suppress(OSError):
         if client.scheduler is not None:
-            return bool(client.sync(client.scheduler.ncores_running))
-    except OSError:
-        pass
+            return question()
     raise DataError(
         f"Lost the Dask scheduler at {scheduler}. Start it and run again: finished files are kept."
     )
 
 
-def _same(batch: Batch) -> Batch:
-    return batch
+def _run_on_worker(job: Job, batch_name: str, build: str) -> None:
+    from distributed import Queue, get_client
 
-
-def _run_on_same_build(job: Job, batch: Batch, build: str) -> FileOutcome:
-    """The check is repeated here for a worker that joins after the batch has begun."""
+    # The build is checked again here for a worker that joins after the batch has begun.
     if installed_build() == build:
-        return batch(job)
-    error = f"{job.source} went to a worker with cpb version {installed_build()}, not {build}."
-    return FileOutcome(job.source, ApplyCounts(), error=f"{error} {_INSTALL_REMEDY}")
+        outcome = _fetch_batch(batch_name)(job)
+    else:
+        error = f"{job.source} went to a worker with cpb version {installed_build()}, not {build}."
+        outcome = FileOutcome(job.source, ApplyCounts(), error=f"{error} {_INSTALL_REMEDY}")
+    with closing(Queue(batch_name, get_client())) as outcomes:
+        outcomes.put(pickle.dumps(outcome))
+
+
+@lru_cache(maxsize=1)
+def _fetch_batch(name: str) -> Batch:
+    from distributed import Variable, get_client
+
+    batch: Batch = pickle.loads(Variable(name, get_client()).get(timeout="30s"))
+    return batch
