@@ -5,8 +5,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from cpb.conformal import union
 from cpb.conformal.cost import flagged_shares
 from cpb.conformal.union import Growth, covered
+from cpb.conformal.union_search import UnionSearch
 from cpb.data.boxes import OUTWARD
 
 CELLS = 2  # to a pixel: whole boxes at scale 1 meet at halves
@@ -97,13 +99,13 @@ def test_flagged_share_is_the_rasters(rows):
 
 def test_stacked_lines_are_compared_with_their_neighbours_only(monkeypatch):
     lines = np.array([[0, 25 * at, 400, 25 * at + 20] for at in range(1001)], float)
-    found, compared, t_per_side = lines[::2], [], Growth._t_per_side
+    found, compared, t_per_side = lines[::2], [], UnionSearch._t_per_side
 
     def counting(growth, rectangles, box):
         compared.append(len(box))
         return t_per_side(growth, rectangles, box)
 
-    monkeypatch.setattr(Growth, "_t_per_side", counting)
+    monkeypatch.setattr(UnionSearch, "_t_per_side", counting)
     growth = Growth(found, np.ones_like(found), np.zeros(len(found), np.int64))
     needed = growth.needed(lines, np.zeros(len(lines), np.int64))
     # A missed line is covered once its two neighbours, 30 pixels apart, have grown to meet.
@@ -113,9 +115,11 @@ def test_stacked_lines_are_compared_with_their_neighbours_only(monkeypatch):
 
 def test_scattered_boxes_are_compared_with_their_neighbours_only(monkeypatch):
     """Ten times the boxes, over the same share of the picture, is about ten times the work."""
-    compared, t_per_side = [], Growth._t_per_side
+    compared, t_per_side = [], UnionSearch._t_per_side
     monkeypatch.setattr(
-        Growth, "_t_per_side", lambda *given: compared.append(len(given[2])) or t_per_side(*given)
+        UnionSearch,
+        "_t_per_side",
+        lambda *given: compared.append(len(given[2])) or t_per_side(*given),
     )
 
     def comparisons(count):
@@ -133,3 +137,13 @@ def test_the_order_of_objects_does_not_matter():
     centres, halves = random.uniform(0, 600, (2, 1500, 2)), random.uniform(2, 12, (2, 1500, 2))
     objects, boxes = np.concatenate([centres - halves, centres + halves], axis=2)
     assert needed(objects, boxes).tolist() == needed(objects[::-1], boxes)[::-1].tolist()
+
+
+def test_cutting_the_groups_into_blocks_changes_nothing(monkeypatch):
+    random = np.random.default_rng(0)
+    objects, boxes = np.tile(random.uniform(0, 60, (2, 300, 2)), 2) + 9 * OUTWARD
+    growth = Growth(boxes, np.ones_like(boxes), 2 * random.integers(1, 20, 300))
+    group = random.integers(0, 42, 300)  # the odd ones, and those at both ends, have no detection
+    in_one_block = growth.needed(objects, group).tolist()
+    monkeypatch.setattr(union, "_DETECTIONS_PER_BLOCK", 7)
+    assert growth.needed(objects, group).tolist() == in_one_block
