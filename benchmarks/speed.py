@@ -26,7 +26,8 @@ HERE = Path(__file__).parent
 CPB = Path(sys.executable).with_name("cpb")
 PACKAGES = {"hotcoco": "1.3.0", "ultrafast-pycocotools": "0.1.14", "puncc": "0.9.3"}
 EVALUATORS = ("hotcoco", "ultrafast-pycocotools")
-# cpb lets an IoU that is exactly on a threshold pass, and the peers leave that to rounding.
+# Results may differ by this share. cpb lets an IoU that is exactly on a threshold pass, where the
+# peers leave that to rounding, and `cpb match` does not settle equal scores by the files' order.
 AGREEMENT = 1e-5
 
 # The arguments of cpb for each kind of work.
