@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Self, TypeVar, overload
 
 import numpy as np
 from msgspec.structs import asdict
@@ -13,11 +13,14 @@ from numpy.typing import ArrayLike
 from cpb.conformal import margins as core
 from cpb.data.boxes import Boxes
 from cpb.data.validation import InvalidValue, validate_coordinates, validate_scores
+from cpb.io.formats.memory.image_arrays import ImageArrays, is_image_arrays
 from cpb.io.margin_file import encode_margins, read_margins
 from cpb.support import files
 from cpb.support.arrays import Floats, Ints, Mask, look_up
-from cpb.support.errors import DataError
+from cpb.support.errors import DataError, UsageError
 from cpb.support.paths import PathLike
+
+Detections = TypeVar("Detections")
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,7 @@ class Margins(core.Margins):
     def encoded(self) -> bytes:
         return encode_margins(self)
 
+    @overload
     def apply(
         self,
         boxes: ArrayLike,
@@ -61,14 +65,46 @@ class Margins(core.Margins):
         *,
         class_offset: int | None = None,
         dt_classes: str | Sequence[str] | None = None,
-    ) -> ConformalBoxes:
+    ) -> ConformalBoxes: ...
+
+    @overload
+    def apply(
+        self,
+        boxes: Detections,
+        *,
+        image_size: ArrayLike | None = None,
+        class_offset: int | None = None,
+        dt_classes: str | Sequence[str] | None = None,
+    ) -> Detections: ...
+
+    def apply(
+        self,
+        boxes: Any,
+        scores: ArrayLike | None = None,
+        classes: ArrayLike | None = None,
+        image_size: ArrayLike | None = None,
+        *,
+        class_offset: int | None = None,
+        dt_classes: str | Sequence[str] | None = None,
+    ) -> Any:
         """Enlarge detections.
 
         `boxes` is (n, 4): x_min, y_min, x_max, y_max in pixels. `classes` holds names, or ids as
         the calibration's truth (or its `dt_classes` or `dt_index`) has them; the last two arguments
         read ids otherwise. `image_size` is (width, height), or one such row for each box. With it,
         margins stop at the picture's border and follow a change of resolution.
+
+        `boxes` may instead be a `supervision.Detections`, or a dictionary of boxes, scores and
+        labels. Then one of that kind comes back, with only the detections that are kept.
         """
+        if is_image_arrays(boxes) and scores is None and classes is None:
+            ids = {"class_offset": class_offset, "dt_classes": dt_classes}
+            return self._apply_to_image(ImageArrays(boxes, "The input"), image_size, ids)
+        if scores is None or classes is None:
+            raise UsageError(
+                "Give boxes, scores and classes; or a supervision.Detections alone, with the "
+                "size of its picture as image_size=(width, height)."
+            )
         corners, score, keys, sizes = _as_arrays(boxes, scores, classes, image_size)
         names = dt_classes.split(",") if isinstance(dt_classes, str) else dt_classes
         label = self._array_labels(keys, class_offset, None if names is None else tuple(names))
@@ -88,6 +124,20 @@ class Margins(core.Margins):
             for_all_rows(result.without_own_guarantee, none.copy()),
             for_all_rows(result.rescaled, none),
         )
+
+    def _apply_to_image(
+        self, given: ImageArrays, image_size: ArrayLike | None, ids: dict[str, Any]
+    ) -> Any:
+        boxes, scores = given.own_boxes(), given.own_scores()
+        classes = [key[0] if isinstance(key, tuple) else key for key in given.class_keys()]
+        size = (given.about_image("image_size") or None) if image_size is None else image_size
+        result = self.apply(boxes, scores, np.array(classes, object), size, **ids)
+        changes = {"boxes": result.boxes, "boxes_original": boxes, "scores": result.scores}
+        if result.inner is not None:
+            changes["boxes_inner"] = result.inner
+        if self.calibrator is not None:
+            changes["scores_original"] = scores
+        return given.with_changes(changes, result.kept)
 
     def _array_labels(
         self, classes: list[Any], class_offset: int | None, dt_classes: tuple[str, ...] | None

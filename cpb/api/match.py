@@ -5,6 +5,7 @@ from msgspec.structs import asdict
 
 import cpb.render.matches  # noqa: F401 (says how the result is shown)
 from cpb.io import matches_file as file
+from cpb.io.inputs import Input, path_of
 from cpb.io.joining.loading import load
 from cpb.matching import matches
 from cpb.matching.matches import MatchResult
@@ -15,8 +16,8 @@ from cpb.support.paths import PathLike
 
 
 def match(
-    gt: PathLike,
-    dt: PathLike,
+    gt: Input,
+    dt: Input,
     output: PathLike | None = None,
     *,
     config: PathLike | None = None,
@@ -25,7 +26,7 @@ def match(
     """Pair detections with true objects, and write the matches file if `output` is given."""
     settings, _ = resolve("match", options, config)
     settings = replace(settings, score_threshold=settings.threshold)
-    files.protect([gt, dt, config, settings.dt_index], output)
+    files.protect([path_of(gt), path_of(dt), config, settings.dt_index], output)
     data = load(gt, dt, settings, settings.threshold)
     found = matches.match(data, settings.iou, settings.matcher)
     if output is not None:

@@ -8,7 +8,7 @@ import numpy as np
 
 import cpb.render.files  # noqa: F401 (says how the result is shown)
 from cpb.data.boxes import is_empty
-from cpb.data.keys import ImageKey
+from cpb.data.keys import FullImageKey, ImageKey
 from cpb.io.inputs import Input, path_of
 from cpb.io.joining.loading import join_detections, open_truth, refuse_misreading
 from cpb.io.parts import Part, SplitResult, Splittable
@@ -46,12 +46,16 @@ def split(
             f"a share of {settings.calibration_share:g}. Label more, or use --unit image "
             "to test on more images of these same ones."
         )
-    parts = []
+    parts, true_keys = [], [image.key for image in truth.file.listing.images]
     for name, chosen in (("calibration", calibration), ("test", ~calibration)):
         chosen = np.append(chosen, False)  # for -1, an image that the truth does not list
-        keys: dict[str, set[ImageKey]] = {
-            "gt": {image.key for image in compress(truth.file.listing.images, chosen)},
-            "dt": set(compress(listing.image_keys, chosen[pair.image_of_key])),
+        keys: dict[str, dict[ImageKey, FullImageKey]] = {
+            "gt": {key: key for key in compress(true_keys, chosen)},
+            "dt": {
+                key: true_keys[image]
+                for key, image in zip(listing.image_keys, pair.image_of_key.tolist())
+                if chosen[image]
+            },
         }
         gt_part, dt_part = (
             str(given.write_subset(targets[name, role], keys[role], settings))

@@ -39,7 +39,7 @@ def plan(names: Sequence[str], output: Path, other_inputs: Iterable[PathLike | N
                 found.append(hit)
         if not found:
             raise DataError(
-                f"{name} matches no file of detections, such as .json or .jsonl. Check the path."
+                f"{name} matches no .json, .csv or other detections file. Check the path."
             )
         # A glob leaves its own root if it has `..` after a wildcard.
         roots += [root, *(hit.parent for hit in hits if ".." in name and hit != root)]

@@ -1,5 +1,7 @@
 """What `apply` did."""
 
+from typing import Any
+
 from cpb.support.results import Result
 
 
@@ -13,3 +15,7 @@ class ApplyResult(Result):
     files: int
     up_to_date: int  # files that an earlier run had done
     failed: dict[str, str]
+
+
+class AppliedInMemory(ApplyResult):
+    detections: Any  # the conformalized detections, of the kind that was given

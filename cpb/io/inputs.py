@@ -9,7 +9,7 @@ from cpb.io.formats.format import Location
 from cpb.io.formats.registry import format_of
 from cpb.support import files
 
-Input = Any  # a path
+Input = Any  # a path, or data in memory of a kind in `formats.registry.MEMORY_FORMATS`
 
 
 def path_of(given: Input) -> Path | None:

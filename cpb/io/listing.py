@@ -114,6 +114,7 @@ class Traits:
 
     name: str  # for messages
     lists_images: bool = False  # also those without boxes, so that it can be the ground truth
+    is_joined_by_position: bool = False  # as detections, its nth image is the truth's nth
     has_ids: bool = True  # for images and classes. Without them, a detector's ids need --dt-index
     has_synonyms: bool = False  # its person may be the truth's pedestrian, and its bike a bicycle
     # It has normalised boxes and no sizes, so `apply` may use the size of calibration's pictures.

@@ -58,13 +58,14 @@ def read_new_detections(margins: Margins, dt: Input, settings: Settings) -> NewD
 def _known_images(file: BoxFile, index: Index) -> tuple[list[Image], Ints, bool]:
     """The images, the place of each of the file's keys among them, and whether they are all."""
     keys = file.listing.image_keys
-    if index.images and not file.listing.images:
+    uses_index = bool(index.images) and not file.traits.lists_images
+    if uses_index:
         images, rows = list(index.images), index.find(keys, file.label)
     else:
         images = list({image.key: image for image in file.listing.images}.values())
         place: dict[ImageKey, int] = {image.key: row for row, image in enumerate(images)}
         rows = np.array([place.get(key, -1) for key in keys], np.int64)
-    is_complete = bool(images) and bool((rows >= 0).all())
+    is_complete = (uses_index or file.traits.lists_images) and bool((rows >= 0).all())
     unlisted: dict[FullImageKey, int] = {}
     for row in np.flatnonzero(rows < 0).tolist():
         key = keys[row]

@@ -1,11 +1,10 @@
 """Reading an input in whatever format it has."""
 
 from dataclasses import replace
-from pathlib import Path
 
 from cpb.io.formats.format import Location
-from cpb.io.formats.registry import format_of
-from cpb.io.inputs import Input
+from cpb.io.formats.registry import format_of, memory_format_of
+from cpb.io.inputs import Input, path_of
 from cpb.io.listing import BoxFile, Listing, Request
 from cpb.io.repeats import find_repeats
 from cpb.settings.reading import ReadingSettings
@@ -13,8 +12,11 @@ from cpb.settings.reading import ReadingSettings
 
 def read(given: Input, request: Request, settings: ReadingSettings) -> BoxFile:
     """All of an input as one listing. Repeated detections are set aside."""
-    location = Location(Path(given), request.is_truth)
-    file = format_of(location).read(location, request, settings)
+    if (path := path_of(given)) is None:
+        file = memory_format_of(given).read(given, request, settings)
+    else:
+        location = Location(path, request.is_truth)
+        file = format_of(location).read(location, request, settings)
     return file if request.is_truth else replace(file, listing=without_repeats(file.listing))
 
 

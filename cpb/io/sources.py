@@ -86,6 +86,18 @@ class Source:
             yield block
 
 
+class HeldText(Source):
+    """UTF-8 text that is in memory already."""
+
+    @classmethod
+    def of(cls, label: str, text: bytes) -> "HeldText":
+        return cls(label, "", lambda: text, len(text))
+
+    def text(self) -> Text:
+        held: bytes = self.open()
+        return held
+
+
 def sources(path: Path, suffixes: tuple[str, ...], names: list[str] | None = None) -> list[Source]:
     """A file itself, or the files with these suffixes in a folder or zip, in order of their names.
 
@@ -114,11 +126,6 @@ def file_names(path: Path) -> list[str]:
             prefix = "" if parent == path else f"{parent.relative_to(path).as_posix()}/"
             found += [prefix + name for name in names]
     return sorted(name for name in found if not _is_hidden(name))
-
-
-def json_files(folder: Path) -> list[str]:
-    """The names of the JSON files and zips below `folder`."""
-    return [n for n in file_names(folder) if has_suffix(n, (".json", ".jsonl", ".ndjson", ".zip"))]
 
 
 def first_bytes(path: Path) -> bytes:

@@ -124,6 +124,8 @@ def _parse_setting(key: str, value: Any, where: str) -> Any:
     shape = inspect.type_info(_fields()[key])
     if isinstance(shape, inspect.UnionType):  # always `something | None`
         shape = shape.types[0]
+    if key == "columns" and isinstance(value, dict):
+        value = [f"{role}={name}" for role, name in value.items()]
     if key == "image_size" and isinstance(value, str):
         value = value.lower().replace("x", ",")
     try:

@@ -1,11 +1,17 @@
 """One COCO data set, written again in each layout that cpb reads."""
 
+import csv
 import gzip
 import json
 import zipfile
 from pathlib import Path
 
+import pyarrow
+import pyarrow.parquet
+
 from tests.helpers import changed, save, without
+
+TABLES = {"csv": "csv", "spreadsheet": "csv", "parquet": "parquet"}
 
 
 class Layouts:
@@ -14,6 +20,7 @@ class Layouts:
     def __init__(self, truth, detections):
         self.truth, self.detections = truth, detections
         self.files = {image["id"]: image["file_name"] for image in truth["images"]}
+        self.size = {key: truth["images"][0][key] for key in ("width", "height")}
         self.names = {entry["id"]: entry["name"] for entry in truth["categories"]}
 
     @classmethod
@@ -38,6 +45,52 @@ class Layouts:
 
     def stem(self, record):
         return Path(self.files[record["image_id"]]).stem
+
+    def rows(self, records):
+        """A row for each box, and for each image that has none."""
+        rows = []
+        for record in records:
+            x, y, width, height = map(float, record["bbox"])
+            own = (
+                {"score": record["score"]} if "score" in record else {"iscrowd": record["iscrowd"]}
+            )
+            row = {"file_name": self.files[record["image_id"]], "x_min": x, "y_min": y}
+            row |= {"x_max": x + width, "y_max": y + height}
+            rows.append(row | {"class_name": self.names[record["category_id"]]} | own)
+        used = {row["file_name"] for row in rows}
+        blank = dict.fromkeys(["x_min", "y_min", "x_max", "y_max", "class_name"])
+        blank |= {"score" if records is self.detections else "iscrowd": None}
+        rows += [{"file_name": name} | blank for name in self.files.values() if name not in used]
+        return changed(
+            rows, camera="007", image_width=self.size["width"], image_height=self.size["height"]
+        )
+
+    def as_csv(self, name, rows):
+        with Path(name).open("w", encoding="utf-8", newline="") as file:
+            writer = csv.DictWriter(file, list(rows[0]))
+            writer.writeheader()
+            writer.writerows(rows)
+        return Path(name)
+
+    def as_spreadsheet(self, name, rows):
+        with Path(name).open("w", encoding="utf-8-sig", newline="") as file:
+            writer, blank = csv.writer(file, delimiter=";"), [""] * len(rows[0])
+            writer.writerows([["Boxes, March"], [], [key.upper() for key in rows[0]], blank])
+            for row in rows:
+                cells = (str(v).replace(".", ",") if type(v) is float else v for v in row.values())
+                writer.writerow(cells)
+            writer.writerows([blank, []])
+        return Path(name)
+
+    def as_parquet(self, name, rows):
+        pyarrow.parquet.write_table(pyarrow.Table.from_pylist(rows), name, row_group_size=50)
+        return Path(name)
+
+    def table(self, kind, role):
+        """`kind` is one of TABLES, and `role` is gt or dt."""
+        rows = self.rows(self.truth["annotations"] if role == "gt" else self.detections)
+        rows = without(rows, "image_width", "image_height") if role == "dt" else rows
+        return getattr(self, f"as_{kind}")(f"{role}.{TABLES[kind]}", rows)
 
     def truth_coco(self):
         return save("gt.json", self.truth)
@@ -73,7 +126,7 @@ class Layouts:
     def truth_scalabel(self):
         frames = changed(self.frames(self.truth["annotations"]), size=None, videoName=None)
         frames = changed(frames, labels=lambda frame: changed(frame["labels"], score=None) or None)
-        content = {"frames": frames, "config": {"imageSize": {"width": 1280, "height": 720}}}
+        content = {"frames": frames, "config": {"imageSize": self.size}}
         return save("gt.json.gz", gzip.compress(json.dumps(content).encode()))
 
     def truth_file_per_image(self):

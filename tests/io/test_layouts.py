@@ -13,7 +13,7 @@ from cpb.io.formats.json import chunks
 from cpb.io.formats.json.document import SUFFIXES, open_document
 from cpb.io.sources import sources
 from tests.helpers import CALIBRATION, changed, coco, read, sample, save, saved, tiny
-from tests.io.layouts import Layouts
+from tests.io.layouts import TABLES, Layouts
 
 TRUTHS, FOUND = Layouts.kinds("truth_"), Layouts.kinds("found_")
 NAMES = ("car", "[red] 'bus'", "行人")
@@ -28,11 +28,11 @@ def figures(gt, dt, margins=None):
     return pytest.approx([*msgspec.structs.astuple(result.counts), result.excess_area, *shares])
 
 
-@settings(max_examples=120)
+@settings(max_examples=200)
 @given(
     st.lists(st.tuples(place, st.booleans(), st.sampled_from([0.2, 0.5, 0.9])), max_size=8),
-    st.sampled_from(TRUTHS),
-    st.sampled_from(FOUND),
+    st.sampled_from([*TRUTHS, *TABLES]),
+    st.sampled_from([*FOUND, *TABLES]),
 )
 def test_any_data_set_gives_the_same_result_in_every_layout(rows, truth_kind, found_kind):
     objects = [(1, [500, 400, 9, 9], {"category_id": label, "iscrowd": 0}) for label in (1, 2, 3)]
@@ -40,7 +40,11 @@ def test_any_data_set_gives_the_same_result_in_every_layout(rows, truth_kind, fo
     found = [(i, [b[0] + 1, *b[1:]], {"category_id": c, "score": s}) for (i, b, c), _, s in rows]
     layouts = Layouts(*tiny(objects, found, NAMES))
     clean = figures(*saved(layouts.truth, layouts.detections, "clean_")[1::2])
-    assert figures(getattr(layouts, truth_kind)(), getattr(layouts, found_kind)()).expected == clean
+    gt, dt = (
+        layouts.table(kind, role) if kind in TABLES else getattr(layouts, kind)()
+        for kind, role in ((truth_kind, "gt"), (found_kind, "dt"))
+    )
+    assert figures(gt, dt).expected == clean
 
 
 @pytest.mark.parametrize("kind", FOUND)

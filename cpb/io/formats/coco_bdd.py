@@ -9,7 +9,7 @@ import numpy as np
 
 from cpb.data.keys import ImageKey
 from cpb.io.edits import ApplyCounts, Editor
-from cpb.io.formats import coco
+from cpb.io.formats import coco, foreign
 from cpb.io.formats.format import Format, Location, no_table_of_images
 from cpb.io.formats.json import editing
 from cpb.io.formats.json.chunks import CHUNK_BYTES
@@ -33,6 +33,7 @@ class CocoOrBdd(Format):
         return True
 
     def read(self, location: Location, request: Request, settings: ReadingSettings) -> BoxFile:
+        _refuse_foreign_file(location)
         path = location.path
         found = sources(path, SUFFIXES, location.names)
 
@@ -63,6 +64,7 @@ class CocoOrBdd(Format):
         return editing.edit_lines(blocks, "standard input", editor, counts)
 
     def write_edited(self, location: Location, output: Path, editor: Editor) -> ApplyCounts:
+        _refuse_foreign_file(location)
         counts = ApplyCounts()
         mirror(location.path, output, partial(editing.edit_document, editor=editor, counts=counts))
         return counts
@@ -90,6 +92,17 @@ def read_json(source: Source, request: Request, settings: ReadingSettings) -> Bo
     listing = layout.with_all_tables(Listing.joined(parts))
     traits = replace(layout.traits, name="") if document.is_blank else layout.traits
     return BoxFile(source.label, listing, layout.convention(settings), traits)
+
+
+def _refuse_foreign_file(location: Location) -> None:
+    path, description = location.path, None
+    if location.names and not any(has_suffix(n, CocoOrBdd.suffixes) for n in location.names):
+        if description := foreign.describe_folder(location.names):
+            raise DataError(f"{path} holds no labels or detections. {description}")
+    elif location.head and not location.head.lstrip().startswith((b"[", b"{")):
+        description = foreign.describe_file(path.name, location.head)
+    if description:
+        raise DataError(f"{path} {description}")
 
 
 def _join_files(path: Path, files: list[BoxFile]) -> BoxFile:

@@ -34,7 +34,7 @@ from cpb.io.reading import read
 from cpb.settings.combined import Settings
 from cpb.support.arrays import Floats, Ints, drop_by_reason
 from cpb.support.errors import DataError
-from cpb.support.text import fold_name, listed
+from cpb.support.text import counted, fold_name, listed
 
 log = logging.getLogger("cpb")
 
@@ -98,8 +98,12 @@ def join_detections(
             ) from None
         raise
     index = Index.of(settings)
-    keys = index.name_images(file.listing.image_keys, file.label)
-    image_of_key = truth.join.find(keys, file.label, settings.image_ids)
+    if file.traits.is_joined_by_position:
+        image_of_key = _join_by_position(truth, file)
+        keys: list[ImageKey] = [image.key for image in truth.file.listing.images]
+    else:
+        keys = index.name_images(file.listing.image_keys, file.label)
+        image_of_key = truth.join.find(keys, file.label, settings.image_ids)
     if file.listing.total and (image_of_key < 0).all():
         raise _no_common_image(truth, file.label, file.listing.image_keys, settings.dt_index)
     statements = {
@@ -116,6 +120,16 @@ def join_detections(
         truth = assume_size(truth, calibrated_size)
     class_ids = choose_class_ids(truth, file, image_of_key, settings, calibrated_ids)
     return InputPair(truth, file, index, image_of_key, dt, class_ids)
+
+
+def _join_by_position(truth: Truth, file: BoxFile) -> Ints:
+    if (count := len(file.listing.image_keys)) != len(truth.images):
+        raise DataError(
+            f"There are {counted(count, 'image')} in {file.label} and {len(truth.images):,} in "
+            f"{truth.file.label}. They are joined by position, so give one item for each image, "
+            "in the truth's order, with empty arrays where nothing was found."
+        )
+    return np.arange(count)
 
 
 def refuse_misreading(pair: InputPair, settings: Settings, classes: ClassTable) -> Ints:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import msgspec
 from msgspec import Raw
 
-from cpb.io.formats import bdd, coco
+from cpb.io.formats import bdd, coco, foreign
 from cpb.io.formats.json.chunks import BETWEEN_LINES, Records
 from cpb.io.formats.json.decoding import open_record, raw_records
 from cpb.io.formats.json.faults import FAULTS, explain_fault, is_followed_by_more
@@ -49,9 +49,11 @@ def open_document(source: Source, may_be_index: bool = False) -> Document:
         if first[0] == b"{":
             return _object_document(label, text, may_be_index)
         if first[0] != b"[":
+            if description := foreign.describe_file("", text[:4096]):  # from a pipe or a zip
+                raise DataError(f"{label} is not JSON. It {description}")
             raise DataError(
                 f"{label} is not JSON: it starts with {text[first.start() :][:30]!r}. "
-                "cpb reads COCO and BDD100K JSON; convert the file to one of them."
+                "Convert it to COCO JSON, or to a CSV with a row for each box."
             )
         tail = text[-4096:]
         if not tail.rstrip().endswith(b"]"):
@@ -105,7 +107,7 @@ def _object_document(label: str, text: Text, may_be_index: bool) -> Document:
     if not envelope.keys() & {"bbox", "segmentation", "labels", "name", "url"}:
         raise DataError(
             f"{label} is neither COCO nor BDD100K: it has no annotations and no frames "
-            f"(its keys: {listed(envelope) or 'none'}). Check the path, or convert the file."
+            f"(its keys: {listed(envelope) or 'none'}). {foreign.json_remedy(envelope)}"
         )
     return _lines_document(label, text)
 
