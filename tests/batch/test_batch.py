@@ -17,7 +17,8 @@ import pytest
 import cpb
 from cpb.batch import planning
 from cpb.support.errors import UsageError
-from tests.helpers import CALIBRATION, CPB, TEST, read, save
+from tests.helpers import CALIBRATION, CPB, TEST, coco, read, save
+from tests.io.layouts import Layouts
 
 DETECTIONS = read(TEST[3])
 
@@ -230,7 +231,8 @@ def cluster():
 
 
 def test_a_cluster_that_loses_a_worker_gives_the_same_bytes(cli, margin_file, cluster):
-    archive(60, 200)
+    archive(59, 200)
+    Layouts(*coco()).table("parquet", "dt").rename("in/table.parquet")
     arguments = ["apply", "--margins", margin_file, "--dt", "in", "-o"]
     workers = cluster.add_workers(2)
     run = cluster.start(*CPB, *arguments, "cluster", "--scheduler", cluster.address)

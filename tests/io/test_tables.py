@@ -31,7 +31,7 @@ def small_batches(monkeypatch):
 @pytest.mark.parametrize(
     ("text", "options"),
     [
-        ("Image\tXMin\tYMin\tXMax\tYMax\tLabel\tConf\n1\t10\t20\t40\t60\tTHING\t.9", {}),
+        ("Image\tXMin\tYMin\tXMax\tYMax\tLabel\tConf\n1\t10\t20\t40\t60\tTHING\t.9\n \n\t", {}),
         ("image_id, x, y, width, height, category_id, score\n1, 10, 20, 30, 40, 1.0, 0.9\n", {}),
         ("path,cx,cy,w,h,class,score\nC:\\a\\1.jpg,25,40,30,40,1,0.9\n", {}),
         ("image,x,y,w,h,class,score\n1,25,40,30,40,1,0.9\n", {"box_format": "cxcywh"}),
@@ -70,6 +70,14 @@ def test_a_fault_is_named(truth, text, message):
         cpb.match(truth, save("dt.csv", text.encode("latin-1")))
 
 
+@pytest.mark.parametrize("number", ["1,040.5", "1.040,5", "1\xa0040,5", "1'040.5"])
+def test_thousands_separators_that_leave_no_doubt(number):
+    truth = save("gt.json", tiny([(1, [-10, 20, 1050.5, 40])], [])[0])
+    row = f"1.jpg;\N{MINUS SIGN}10;20;{number};60;thing;1"
+    result = cpb.evaluate(truth, save("dt.csv", (HEADER.replace(",", ";") + row).encode()))
+    assert (result.excess_area, result.coverage["box"].observed) == (0, 1)
+
+
 @pytest.mark.parametrize("kind", TABLES)
 @pytest.mark.parametrize("options", [{}, {"inner": True, "scores": "isotonic"}])
 @pytest.mark.parametrize("keep_rest", [False, True])
@@ -90,7 +98,8 @@ def test_apply_gives_the_boxes_that_json_gets(kind, options, keep_rest, small_ba
         assert once.read_bytes()[:40] == table.read_bytes()[:40]
 
 
-def test_text_stays_text(margin_file):
+def test_text_stays_text(margin_file, monkeypatch):
+    monkeypatch.setattr(csv_file, "BLOCK_BYTES", 1)
     notes = ["007", "-a1.jpg", "-5", 'say "a,\nb"', "=1+1", "@SUM(A1)"]
     rows = Layouts(*coco()).rows(coco()[1][:1])[:1]
     rows = [changed(rows, note=note, score=1)[0] for note in notes]

@@ -93,8 +93,8 @@ def join_detections(
     except MissingScoreError:
         if truth.file.listing.scored:
             raise DataError(
-                f"{name_of(dt, 'detections')} has no scores, and the ground truth "
-                f"{truth.file.label} has. Are --gt and --dt swapped?"
+                f"There are no scores in {name_of(dt, 'detections')}, and the ground truth "
+                f"{truth.file.label} has them. Are --gt and --dt swapped?"
             ) from None
         raise
     index = Index.of(settings)

@@ -12,7 +12,8 @@ from cpb.settings.reading import ReadingSettings
 
 
 def memory_label(is_truth: bool) -> str:
-    return "the ground truth in memory" if is_truth else "the detections in memory"
+    """What a message calls the data: the argument that it was given as."""
+    return "gt (in memory)" if is_truth else "dt (in memory)"
 
 
 class MemoryFormat(ABC):

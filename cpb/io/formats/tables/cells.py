@@ -15,6 +15,11 @@ from cpb.support.errors import DataError
 
 _NO_VALUE = pa.array(["", "na", "n/a", "#n/a", "nan", "null", "none"])
 _NUMBER = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)$"
+# By decimal mark: a number whose thousands separators cannot be taken for decimal marks.
+_GROUPED_DIGITS = {
+    ".": r"^[-+]?\d{1,3}((,\d{3})+\.\d+|([\pZ']\d{3})+(\.\d+)?)$",
+    ",": r"^[-+]?\d{1,3}((\.\d{3})+,\d+|([\pZ']\d{3})+(,\d+)?)$",
+}
 _QUOTE_BEFORE_FORMULA = re.compile(r"^'(?=\s*[-=+@])")
 
 
@@ -87,8 +92,14 @@ class Rows:
                 return text.cast(pa.float64())
             except pa.ArrowInvalid:
                 pass  # empty cells, spaces, or a fault that is found below
-        cells = pc.utf8_trim_whitespace(text)
-        if self.decimal_mark == ",":  # beside decimal commas, a point may separate thousands
+        cells = pc.replace_substring(pc.utf8_trim_whitespace(text), "\N{MINUS SIGN}", "-")
+        is_grouped = pc.match_substring_regex(cells, _GROUPED_DIGITS[self.decimal_mark])
+        if pc.any(is_grouped).as_py():
+            digits = pc.replace_substring_regex(cells, rf"[^-+\d{self.decimal_mark}]", "")
+            cells = pc.if_else(is_grouped, digits, cells)
+        if (
+            self.decimal_mark == ","
+        ):  # beside decimal commas, 1.234 could mean either, so it is refused
             cells = pc.replace_substring(pc.replace_substring(cells, ".", "?"), ",", ".")
         is_number = pc.match_substring_regex(cells, _NUMBER)
         is_fine = pc.or_(is_number, pc.is_in(pc.utf8_lower(cells), _NO_VALUE))

@@ -91,6 +91,10 @@ def find_columns(header: Sequence[str], settings: ReadingSettings, label: str) -
         # It may be meant for the other input, or come from a margin file.
         if role in name_of and _simplify(name_of[role]) != _simplify(wanted):
             log.warning(f"{label} has no column {wanted!r}, so {name_of[role]!r} is its {role}.")
+        elif (
+            role not in name_of and role != "score"
+        ):  # a truth has none, and detections are refused
+            log.warning(f"{label} has no column {wanted!r}, so it is read without its {role}.")
     simple = [_simplify(name) for name in header]
     for name in name_of.values():
         if simple.count(_simplify(name)) > 1:

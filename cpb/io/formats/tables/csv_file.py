@@ -1,6 +1,8 @@
 """CSV as programs and spreadsheets save it. Every cell is read as text, so that 007 stays 007."""
 
 import codecs
+import csv
+import io
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -12,14 +14,15 @@ import pyarrow.csv
 from cpb.io.formats.tables.cells import Rows
 from cpb.io.formats.tables.columns import Columns, find_columns
 from cpb.io.formats.tables.csv_header import find_header
-from cpb.io.sources import Source, first_bytes, reading, release
+from cpb.io.sources import Source, Text, first_bytes, reading, release
 from cpb.settings.reading import ReadingSettings
 from cpb.support.errors import DataError
+from cpb.support.text import counted
 
 BLOCK_BYTES = 1 << 20
 _HEADER_BYTES = 100_000
 # A comma that cannot be a thousands separator, as that in 1,234 could.
-_DECIMAL_COMMA = r"(?i)^\s*[-+]?(0?,\d+|\d{4,},\d+|[\d.]+,(\d{1,2}|\d{4,}))(e[-+]?\d+)?\s*$"
+_DECIMAL_COMMA = r"(?i)^\s*[-+]?(0?,\d+|\d{4,},\d+|[\d.'\pZ]+,(\d{1,2}|\d{4,}))(e[-+]?\d+)?\s*$"
 # What a spreadsheet would run. A name such as -a1.jpg calls nothing, and stays as it is.
 _FORMULA = r"(?s)^(\s*(=.|[-+@].*[(|!]))"
 
@@ -45,7 +48,8 @@ class CsvFile:
     def batches(self) -> Iterator[Rows]:
         """There is always at least one."""
         rows_before, decimal_mark = 0, None
-        for table in self._parse():
+        for block in _cut_between_rows(self._text, self._header.end):
+            table = _drop_empty_rows(self._parse(block))
             decimal_mark = decimal_mark or self._decimal_mark(table)
             yield Rows(self._label, table, self.columns, rows_before, decimal_mark)
             rows_before += table.num_rows
@@ -58,49 +62,41 @@ class CsvFile:
         yield self._byte_order_mark + self._text[: header.start]
         yield from encode_csv(tables, header.delimiter, line_end)
 
-    def _parse(self) -> Iterator[Any]:
-        names, uneven = self._header.names, []
-
-        def on_uneven_row(row: Any) -> str:
-            if not row.text.replace(self._header.delimiter, "").strip():
-                return "skip"
-            uneven.append(row)
-            return "error"
-
-        body, is_empty = pa.py_buffer(self._text)[self._header.end :], True
+    def _parse(self, block: bytes) -> Any:
+        # Arrow gets a copy and no callback. If one of its threads lets go of a Python object
+        # while the interpreter ends, the process aborts.
+        copy, names = pa.BufferOutputStream(), self._header.names
+        copy.write(block)
         try:
-            for batch in self._open(body, on_uneven_row) if body.size else ():
-                is_empty = False
-                yield _drop_empty_rows(pa.Table.from_batches([batch]))
-        except pa.ArrowInvalid as error:
-            with reading(self._label):  # which names the cause if it is the encoding
-                for _ in codecs.iterdecode(_blocks(body), "utf-8"):
-                    pass
-            if uneven:
-                raise DataError(
-                    f"{self._label}: the row {uneven[0].text[:80]!r} has "
-                    f"{uneven[0].actual_columns} cells, and the header has {len(names)}. Mend or "
-                    f"remove it. A cell that holds {self._header.delimiter!r} needs quotes."
-                ) from None
-            if any(block.strip() for block in _blocks(body)):  # else there are just no rows
-                raise DataError(
-                    f"{self._label} is not valid CSV ({error}). Save it again."
-                ) from None
-        if is_empty:
-            yield pa.schema([(name, pa.string()) for name in names]).empty_table()
+            return pyarrow.csv.read_csv(
+                pa.BufferReader(copy.getvalue()),
+                pyarrow.csv.ReadOptions(
+                    column_names=names, block_size=len(block) + 1, use_threads=False
+                ),
+                pyarrow.csv.ParseOptions(delimiter=self._header.delimiter, newlines_in_values=True),
+                pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+            )
+        except pa.ArrowInvalid:
+            return self._parse_uneven(block)
 
-    def _open(self, body: Any, on_uneven_row: Any) -> Any:
-        names = self._header.names
-        return pyarrow.csv.open_csv(
-            pa.BufferReader(body),
-            pyarrow.csv.ReadOptions(column_names=names, block_size=BLOCK_BYTES, use_threads=False),
-            pyarrow.csv.ParseOptions(
-                delimiter=self._header.delimiter,
-                newlines_in_values=True,
-                invalid_row_handler=on_uneven_row,
-            ),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
-        )
+    def _parse_uneven(self, block: bytes) -> Any:
+        """Skips the blank rows that have too few cells for Arrow, and names any other fault."""
+        names, delimiter = self._header.names, self._header.delimiter
+        with reading(self._label):
+            lines = io.StringIO(block.decode(), newline="")
+        try:
+            rows = [row for row in csv.reader(lines, delimiter=delimiter) if "".join(row).strip()]
+        except csv.Error as error:
+            raise DataError(f"{self._label} is not valid CSV ({error}). Save it again.") from None
+        for row in rows:
+            if len(row) != len(names):
+                raise DataError(
+                    f"{self._label}: the row {delimiter.join(row)[:80]!r} has "
+                    f"{counted(len(row), 'cell')}, and the header has {len(names)}. Mend or remove "
+                    f"it. A cell that holds {delimiter!r} needs quotes."
+                )
+        columns = [pa.array([row[at] for row in rows], pa.string()) for at in range(len(names))]
+        return pa.Table.from_arrays(columns, names)
 
     def _decimal_mark(self, table: Any) -> str:
         names = [*self.columns.box, *self.columns.named("score")]
@@ -141,5 +137,12 @@ def _drop_empty_rows(table: Any) -> Any:
     return table.filter(pc.invert(is_empty))
 
 
-def _blocks(body: Any) -> Iterator[bytes]:
-    return (body[at : at + BLOCK_BYTES].to_pybytes() for at in range(0, body.size, BLOCK_BYTES))
+def _cut_between_rows(text: Text, start: int) -> Iterator[bytes]:
+    """At least one block. A line break after an odd number of quotes is inside a cell."""
+    counted_to, quotes = start, 0
+    while (end := text.find(b"\n", max(counted_to, start + BLOCK_BYTES)) + 1) > 0:
+        counted_to, quotes = end, quotes + text[counted_to:end].count(b'"')
+        if quotes % 2 == 0:
+            yield text[start:end]
+            start = end
+    yield text[start:]

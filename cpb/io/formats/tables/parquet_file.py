@@ -1,6 +1,7 @@
 """Parquet: read by the columns that are needed, and rewritten a batch of rows at a time."""
 
 import io
+import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import chain
@@ -52,7 +53,7 @@ class ParquetFile:
     @contextmanager
     def _open(self, **options: Any) -> Iterator[Any]:
         # Arrow would take a name such as s3://… for an address, so the file is opened here.
-        with reading(str(self._path)), self._path.open("rb") as stream:
+        with reading(str(self._path)), pa.OSFile(os.fsencode(self._path)) as stream:
             try:
                 yield pyarrow.parquet.ParquetFile(stream, **options)
             except (pa.ArrowException, OSError) as error:
