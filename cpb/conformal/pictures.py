@@ -5,9 +5,11 @@ from typing import Annotated, NamedTuple
 import numpy as np
 from msgspec import Meta, Struct
 
+from cpb.conformal.methods.shape import for_both_sides
 from cpb.conformal.quantile import Sample
 from cpb.data.boxes import SLACK, largest_side
 from cpb.support.arrays import Floats, Mask
+from cpb.support.tracing import clamp, namespace
 
 _Length = Annotated[float, Meta(gt=0)]
 
@@ -37,15 +39,16 @@ class PictureSizes(Struct):
         A picture of unknown size is known to be larger only if the box lies beyond all of these.
         It is then taken to reach as far again beyond the box.
         """
-        over, under = _longer(sizes / self.largest), _longer(sizes / self.smallest)
-        known = np.maximum(over, np.minimum(under, 1))
-        reach = _longer((corners[:, :2] + corners[:, 2:]) / self.largest)
-        return np.where(known > 0, known, np.where(reach > 2, reach, 1))
+        xp, width, height = namespace(corners), sizes[:, 0], sizes[:, 1]
 
+        def times_larger(x: Floats, y: Floats, than: tuple[float, float]) -> Floats:
+            return xp.maximum(x / than[0], y / than[1])
 
-def _longer(pairs: Floats) -> Floats:
-    longer: Floats = np.maximum(pairs[:, 0], pairs[:, 1])
-    return longer
+        over = times_larger(width, height, self.largest)
+        known = xp.maximum(over, xp.minimum(times_larger(width, height, self.smallest), 1.0))
+        far_x, far_y = corners[:, 0] + corners[:, 2], corners[:, 1] + corners[:, 3]
+        reach = times_larger(far_x, far_y, self.largest)
+        return xp.where(width + height > 0, known, xp.where(reach > 2, reach, 1.0))
 
 
 class Border(NamedTuple):
@@ -81,7 +84,13 @@ def stop_at_border(outer: Floats, corners: Floats, sizes: Floats, overhang: Floa
 
     Where the size is unknown, or a detection lies outside it, only the left and top are known.
     """
-    centres = (corners[:, :2] + corners[:, 2:]) / 2
-    start = np.where(centres > 0, 0.0 - overhang, -np.inf)
-    end = np.where(centres < sizes, sizes + (overhang + _ROUNDING), np.inf)
-    return np.clip(outer, np.concatenate([start, start], 1), np.concatenate([end, end], 1))
+    xp, centres = namespace(corners), (corners[:, :2] + corners[:, 2:]) / 2
+    start = xp.where(centres > 0, 0.0 - overhang, -np.inf)
+    end = xp.where(centres < sizes, sizes + (overhang + _ROUNDING), np.inf)
+    return clamp(outer, for_both_sides(start), for_both_sides(end))
+
+
+def clip_to_picture(corners: Floats, sizes: Floats) -> Floats:
+    """Where the size is unknown, only the left and top are clipped."""
+    ends = namespace(sizes).where(sizes > 0, sizes, np.inf)
+    return clamp(corners, 0, for_both_sides(ends))

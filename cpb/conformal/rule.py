@@ -1,4 +1,8 @@
-"""A calibrated rule: from detections to conformal boxes."""
+"""A calibrated rule: from detections to conformal boxes.
+
+`cpb export` traces this code into an ONNX graph, so it is written as `cpb.support.tracing` says.
+docs/formula.md states it for those who port it by hand.
+"""
 
 import dataclasses
 from functools import cached_property
@@ -9,11 +13,13 @@ from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from cpb.conformal.methods import AnyShape
-from cpb.conformal.pictures import PictureSizes, stop_at_border
-from cpb.data.boxes import OUTWARD, SLACK, Boxes, Sides, clip_to_image, heights, is_empty, widths
+from cpb.conformal.methods.shape import for_both_sides
+from cpb.conformal.pictures import PictureSizes, clip_to_picture, stop_at_border
+from cpb.data.boxes import OUTWARD, SLACK, Boxes, Sides, heights, is_empty, widths
 from cpb.support.arrays import Floats, Ints, Mask
 from cpb.support.parallel import in_blocks
 from cpb.support.text import range_names
+from cpb.support.tracing import clamp, count_at_or_below, look_up_rows, may_hold, namespace
 
 
 class Quantiles(Struct, omit_defaults=True):
@@ -74,7 +80,7 @@ class Rule(Struct, dict=True):
             return np.zeros(len(found), np.int64)
         member = members_of(found, self.by, self.size_bands)
         table = self._group_of_member
-        return table[np.where((member >= 0) & (member < len(table)), member, -1)]
+        return look_up_rows(table, clamp(member, -1, len(table) - 1))
 
     def lacks_own_group(self, found: Boxes) -> Mask:
         """Under --by: the detections whose class or size band has no quantile of its own."""
@@ -87,54 +93,57 @@ class Rule(Struct, dict=True):
     def zoom(self, found: Boxes, sizes: Floats) -> Floats:
         """How many times larger each detection's picture is than the calibration's."""
         if self.picture_sizes is None:
-            return np.ones(len(found))
+            return namespace(found.corners).ones_like(found.corners[:, 0])
         return self.picture_sizes.zoom(found.corners, sizes)
 
     def enlarge(self, found: Boxes, sizes: Floats | None = None) -> Enlarged:
         """The boxes as they are shipped. `sizes` has each one's picture; NaN where unknown."""
         known = np.full((len(found), 2), np.nan) if sizes is None else sizes
-        parts = in_blocks(lambda rows: self._enlarge_block(found[rows], known[rows]), len(found))
+        parts = in_blocks(lambda rows: self.enlarge_block(found[rows], known[rows]), len(found))
         return Enlarged.join(parts)
 
-    def _enlarge_block(self, found: Boxes, sizes: Floats) -> Enlarged:
+    def enlarge_block(self, found: Boxes, sizes: Floats) -> Enlarged:
+        """`enlarge` on one thread. It can be traced."""
+        xp = namespace(found.corners)
         outer, inner = self._move_sides(found)
         zoom = self.zoom(found, sizes)[:, None]
-        if (zoom != 1).any():
+        if self.picture_sizes is not None and may_hold(zoom != 1):
             # The picture may be a resized one, or show more or less at the same resolution.
             # Taking the wider margin of the two readings is safe under both.
             resized = self._move_sides(dataclasses.replace(found, corners=found.corners / zoom))
-            outer = np.maximum(outer * OUTWARD, resized.outer * zoom * OUTWARD) * OUTWARD
+            outer = xp.maximum(outer * OUTWARD, resized.outer * zoom * OUTWARD) * OUTWARD
             if inner is not None and resized.inner is not None:
-                inner = np.minimum(inner * OUTWARD, resized.inner * zoom * OUTWARD) * OUTWARD
-        steps = _rounding_steps(found.corners)
+                inner = xp.minimum(inner * OUTWARD, resized.inner * zoom * OUTWARD) * OUTWARD
+        steps = rounding_steps(found.corners)
         outer = _round_towards(outer, steps, OUTWARD)
         if self.border_overhang is not None:
-            outer = stop_at_border(outer, found.corners, sizes, self.border_overhang * zoom.clip(1))
+            overhang = self.border_overhang * xp.maximum(zoom, 1.0)
+            outer = stop_at_border(outer, found.corners, sizes, overhang)
         if self.clip:
-            outer = clip_to_image(outer, sizes)
+            outer = clip_to_picture(outer, sizes)
         if inner is not None:
             inner = _round_towards(inner, steps, -OUTWARD)
-            inner = clip_to_image(inner, sizes) if self.clip else inner
-            inner = np.where(is_empty(inner)[:, None], np.nan, inner)
+            inner = clip_to_picture(inner, sizes) if self.clip else inner
+            inner = xp.where(is_empty(inner)[:, None], np.nan, inner)
         return Enlarged(outer, inner)
 
     def _move_sides(self, found: Boxes) -> Enlarged:
         shift, scale = self.shape.shift_and_scale(found)
         moved = found.corners + (shift + self.outer_t(found) * scale) * OUTWARD
         # Negative margins can make two sides cross. Swapping them moves both outwards.
-        start, end = moved[:, :2], moved[:, 2:]
-        outer = np.concatenate([np.minimum(start, end), np.maximum(start, end)], axis=1)
+        xp, start, end = namespace(moved), moved[:, :2], moved[:, 2:]
+        outer = xp.concat([xp.minimum(start, end), xp.maximum(start, end)], axis=1)
         if self._inner is None:
             return Enlarged(outer, None)
         t = self._per_detection(self._inner, found)
         return Enlarged(outer, found.corners + (shift - t * scale) * OUTWARD)
 
     def _per_detection(self, table: Floats, found: Boxes) -> Floats:
-        return table[:1] if self.by is None else table.take(self.group_of(found), axis=0)
+        return table[:1] if self.by is None else look_up_rows(table, self.group_of(found))
 
     @cached_property
     def _outer(self) -> Floats:
-        return np.array([group.t.outer for group in self.groups])
+        return np.array([group.t.outer for group in self.groups], float)
 
     @cached_property
     def _inner(self) -> Floats | None:
@@ -155,22 +164,25 @@ def members_of(found: Boxes, by: str, size_bands: tuple[float, ...]) -> Ints:
 
 
 def size_band(corners: Floats, edges: tuple[float, ...]) -> Ints:
-    return np.searchsorted(edges, heights(corners) + SLACK, side="right")
+    return count_at_or_below(edges, heights(corners) + SLACK)
 
 
 def band_names(edges: tuple[float, ...]) -> list[str]:
     return range_names(edges, " px") if edges else ["any height"]
 
 
-def _rounding_steps(corners: Floats) -> Floats:
+def rounding_steps(corners: Floats) -> Floats:
     """Steps to a pixel: a hundred, or far more for boxes so small that they must be normalised."""
-    return np.where(np.maximum(widths(corners), heights(corners)) > 2, 1e2, 1e7)[:, None]
+    xp = namespace(corners)
+    is_in_pixels = xp.maximum(widths(corners), heights(corners)) > 2
+    return xp.where(is_in_pixels, xp.asarray(1e2), 1e7)[:, None]
 
 
 def _round_towards(corners: Floats, steps: Floats, direction: Floats) -> Floats:
     # Whole numbers survive x + w exactly. Other values get a nudge, so that a side that ties
     # with the truth still reaches it after any reader's arithmetic.
-    whole = corners == np.rint(corners)
-    nudge = np.where(whole & whole[:, [2, 3, 0, 1]], 0, SLACK)
-    rounded: Floats = np.ceil((corners * direction + nudge) * steps) / steps * direction
+    xp = namespace(corners)
+    whole = corners == xp.round(corners)
+    nudge = xp.where(for_both_sides(whole[:, :2] & whole[:, 2:]), xp.asarray(0.0), SLACK)
+    rounded: Floats = xp.ceil((corners * direction + nudge) * steps) / steps * direction
     return rounded + 0.0

@@ -6,6 +6,7 @@ from msgspec import Struct
 from cpb.support.arrays import Floats, Ints
 from cpb.support.curve import Curve
 from cpb.support.errors import DataError
+from cpb.support.tracing import clamp, namespace, possible_values, replace_where
 
 # This much of the raw score is mixed in, so that no two scores of a class become equal.
 _TIE_BREAK = 1e-4
@@ -82,17 +83,21 @@ class Calibrator(Struct):
 
     def apply(self, scores: Floats, label: Ints) -> Floats:
         require_probabilities(scores)
-        floored = np.maximum(scores, self.floor)
+        return self.recalibrate(scores, label)
+
+    def recalibrate(self, scores: Floats, label: Ints) -> Floats:
+        """`apply` for scores that are known to be from 0 to 1. It can be traced."""
+        floored = namespace(scores).maximum(scores, self.floor)
         new = self.pooled(floored)
-        for one in self.by_label.keys() & set(np.unique(label).tolist()):
-            rows = np.flatnonzero(label == one)
-            new[rows] = self.by_label[one](floored[rows])
-        low = np.flatnonzero(scores < self.floor)
-        if self.below_floor is not None:
-            new[low] = np.minimum(new[low], self.below_floor(scores[low]))
-        else:  # nothing is known down there, except that a score of 0 should stay 0
-            new[low] *= scores[low] / self.floor
+        for one in possible_values(label, self.by_label.keys()):
+            new = replace_where(label == one, new, self.by_label[one], floored)
+        new = replace_where(scores < self.floor, new, self._extend_below_floor, scores, new)
         return (1 - _TIE_BREAK) * new + _TIE_BREAK * scores
+
+    def _extend_below_floor(self, scores: Floats, at_floor: Floats) -> Floats:
+        if self.below_floor is None:  # nothing is known there, except that 0 should stay 0
+            return at_floor * (scores / self.floor)
+        return namespace(scores).minimum(at_floor, self.below_floor(scores))
 
 
 def are_probabilities(scores: Floats) -> bool:
@@ -114,10 +119,10 @@ def _softened(right: Floats) -> Floats:
 
 
 def _logit(scores: Floats) -> Floats:
-    inside = np.clip(scores, 1e-7, 1 - 1e-7)
-    logits: Floats = np.log(inside / (1 - inside))
-    return logits
+    inside = clamp(scores, 1e-7, 1 - 1e-7)
+    return namespace(scores).log(inside / (1 - inside))
 
 
 def _sigmoid(values: Floats) -> Floats:
-    return np.exp(-np.logaddexp(0, -values))
+    xp = namespace(values)
+    return xp.exp(-xp.logaddexp(0.0, -values))

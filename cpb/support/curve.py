@@ -1,9 +1,9 @@
 """A function that is stored as plain numbers."""
 
-import numpy as np
 from msgspec import Struct
 
 from cpb.support.arrays import Floats
+from cpb.support.tracing import interpolate
 
 
 class Curve(Struct):
@@ -19,4 +19,4 @@ class Curve(Struct):
             raise ValueError("a curve's knots are out of order")
 
     def __call__(self, x: Floats) -> Floats:
-        return np.interp(x, self.x, self.y)
+        return interpolate(x, self.x, self.y)

@@ -9,10 +9,11 @@ from functools import cached_property
 import numpy as np
 from msgspec import Struct
 
-from cpb.conformal.methods.shape import Shape
-from cpb.data.boxes import Boxes, Sides, extents
+from cpb.conformal.methods.shape import Shape, for_both_sides, lengths_of
+from cpb.data.boxes import Boxes, Sides, heights, widths
 from cpb.support.arrays import Floats
 from cpb.support.curve import Curve
+from cpb.support.tracing import clamp, look_up_rows, multiply_matrices, namespace
 
 TERMS = ("1", "log size", "log aspect", "centre x", "centre y", "score rank", "log size squared")
 _LEAST_DOUBT = 0.15  # a score of 1 does not mean a perfect box
@@ -26,15 +27,16 @@ class Standard(Shape, tag="standard"):
     doubt_power: float = 0.4  # of 1 - score
 
     def shift_and_scale(self, found: Boxes) -> tuple[Floats, Floats]:
-        return np.zeros_like(found.corners), self.scale(found)
+        return namespace(found.corners).zeros_like(found.corners), self.scale(found)
 
     def scale(self, found: Boxes) -> Floats:
-        logs = np.log(found.corners[:, 2:] - found.corners[:, :2])
-        doubt = np.log(1 + _LEAST_DOUBT - found.scores.clip(0, 1))[:, None]
-        scale = np.exp(
+        xp = namespace(found.corners)
+        logs = xp.log(lengths_of(found.corners))
+        doubt = xp.log(1 + _LEAST_DOUBT - clamp(found.scores, 0, 1))[:, None]
+        scale = xp.exp(
             self.across_power * logs + self.along_power * logs[:, ::-1] + self.doubt_power * doubt
         )
-        return np.concatenate([scale, scale], axis=1)
+        return for_both_sides(scale)
 
 
 class Features(Struct, dict=True):
@@ -52,11 +54,10 @@ class Features(Struct, dict=True):
 
     def terms(self, found: Boxes) -> Floats:
         low, high, mean, deviation = self._arrays
-        terms = np.ones((len(TERMS), len(found)))
-        terms[1:5] = ((geometry(found.corners).clip(low, high) - mean) / deviation).clip(-4, 4)
-        terms[5] = self.score_rank(found.scores)
-        terms[6] = terms[1] ** 2 - 1
-        return terms.T
+        xp = namespace(found.corners)
+        standardised = clamp((clamp(geometry(found.corners), low, high) - mean) / deviation, -4, 4)
+        size, rank = standardised[:1, :], self.score_rank(found.scores)[None, :]
+        return xp.concat([xp.ones_like(size), standardised, rank, size * size - 1], axis=0).T
 
     @cached_property
     def _arrays(self) -> Floats:
@@ -78,9 +79,11 @@ class Learned(Shape, tag="learned", dict=True):
     def shift_and_scale(self, found: Boxes) -> tuple[Floats, Floats]:
         shift_weights, scale_weights, by_class = self._arrays
         base, terms = self.base.scale(found), self.features.terms(found)
-        common = by_class[found.label.clip(-1, len(by_class) - 1)]
-        common += self.by_log_height(np.log(found.corners[:, 3] - found.corners[:, 1]))
-        return terms @ shift_weights * base, np.exp(terms @ scale_weights + common[:, None]) * base
+        xp = namespace(found.corners)
+        of_class = look_up_rows(by_class, clamp(found.label, -1, len(by_class) - 1))
+        common = of_class + self.by_log_height(xp.log(heights(found.corners)))
+        log_scale = multiply_matrices(terms, scale_weights) + common[:, None]
+        return multiply_matrices(terms, shift_weights) * base, xp.exp(log_scale) * base
 
     @cached_property
     def _arrays(self) -> tuple[Floats, ...]:
@@ -90,7 +93,7 @@ class Learned(Shape, tag="learned", dict=True):
 
 def geometry(corners: Floats) -> Floats:
     """Four rows: log size, log aspect, and the centre's x and y."""
-    lengths = extents(corners)
-    across, down = np.log(lengths[:, 0]), np.log(lengths[:, 1])
-    x, y = corners[:, 0] + lengths[:, 0] / 2, corners[:, 1] + lengths[:, 1] / 2
-    return np.array([(across + down) / 2, across - down, x, y])
+    xp, width, height = namespace(corners), widths(corners), heights(corners)
+    across, down = xp.log(width), xp.log(height)
+    x, y = corners[:, 0] + width / 2, corners[:, 1] + height / 2
+    return xp.stack([(across + down) / 2, across - down, x, y])

@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from cpb.conformal.methods.shape import Shape
-from cpb.data.boxes import Boxes, Sides, extents
+from cpb.conformal.methods.shape import Shape, for_both_sides, lengths_of
+from cpb.data.boxes import Boxes, Sides
 from cpb.support.arrays import Floats
 from cpb.support.curve import Curve
+from cpb.support.tracing import namespace
 
 
 class Powers(Shape, tag="powers"):
@@ -22,8 +23,9 @@ class Powers(Shape, tag="powers"):
             raise ValueError("the shape has a weight of zero or less")
 
     def shift_and_scale(self, found: Boxes) -> tuple[Floats, Floats]:
-        lengths = extents(found.corners)
-        logs = np.log(lengths[:, :2])
-        size = np.exp(self.across_power * logs + self.along_power * logs[:, ::-1])
-        size *= self.by_score(found.scores)[:, None]
-        return lengths * self.bias, np.concatenate([size, size], axis=1) * self.side_weights
+        xp, lengths = namespace(found.corners), lengths_of(found.corners)
+        logs = xp.log(lengths)
+        size = xp.exp(self.across_power * logs + self.along_power * logs[:, ::-1])
+        size = size * self.by_score(found.scores)[:, None]
+        bias, weights = np.array([self.bias, self.side_weights], float)
+        return for_both_sides(lengths) * bias, for_both_sides(size) * weights

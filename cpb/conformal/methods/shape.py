@@ -2,15 +2,17 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from msgspec import Struct
+from numpy.typing import NDArray
 
 from cpb.data.boxes import Boxes, residuals
 from cpb.settings.guarantee import GuaranteeSettings
 from cpb.support.arrays import Floats, Ints
 from cpb.support.parallel import in_blocks
+from cpb.support.tracing import namespace
 
 
 class Shape(Struct, tag_field="kind", forbid_unknown_fields=True):
@@ -19,7 +21,10 @@ class Shape(Struct, tag_field="kind", forbid_unknown_fields=True):
     t_unit: ClassVar[str] = "units of each box's own scale"
 
     def shift_and_scale(self, found: Boxes) -> tuple[Floats, Floats]:
-        """Two (n, 4) arrays that depend on each detection's own box, score and class alone."""
+        """Two (n, 4) arrays that depend on each detection's own box, score and class alone.
+
+        `cpb export` traces this method, so it is written as `cpb.support.tracing` says.
+        """
         raise NotImplementedError
 
     def nonconformity(self, found: Boxes, true: Floats) -> Floats:
@@ -30,6 +35,16 @@ class Shape(Struct, tag_field="kind", forbid_unknown_fields=True):
             return (residuals(found.corners[rows], true[rows]) - shift) / scale
 
         return np.concatenate(in_blocks(block, len(found)))
+
+
+def lengths_of(corners: Floats) -> Floats:
+    """Two columns: width and height."""
+    return corners[:, 2:] - corners[:, :2]
+
+
+def for_both_sides(by_axis: NDArray[Any]) -> NDArray[Any]:
+    """Two columns, for x and y, as four: x_min, y_min, x_max, y_max."""
+    return namespace(by_axis).concat([by_axis, by_axis], axis=1)
 
 
 class Pairs(NamedTuple):
