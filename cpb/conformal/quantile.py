@@ -107,15 +107,20 @@ class Sample:
 class Ranking:
     """The scores of a sample, worst first. An item is covered at any t at or above its score.
 
-    With `item`, an item has several scores, and loses the share of them that is above t.
+    With `item`, an item has several scores, and loses the share of them that is above t. They
+    weigh the same, unless `shares` gives each its part of the item; an item's parts add up to 1.
     """
 
-    def __init__(self, scores: Floats, sample: Sample, item: Ints | None = None) -> None:
+    def __init__(
+        self, scores: Floats, sample: Sample, item: Ints | None = None, shares: Floats | None = None
+    ) -> None:
         self.sample, self._has_one_score_each = sample, item is None and sample.n == sample.units
         order = np.argsort(-scores)
         self._worst_first = scores[order]
         self._finite_from = int(np.count_nonzero(scores == np.inf))
-        share = np.ones(len(order)) if item is None else 1 / np.bincount(item)[item[order]]
+        if shares is None:
+            shares = np.ones(len(order)) if item is None else 1 / np.bincount(item)[item]
+        share = shares[order]
         # The summed losses of the items and of the units when the worst 1, 2, ... are uncovered.
         self._item_losses = np.cumsum(share)
         owner = order if item is None else item[order]
