@@ -1,0 +1,1 @@
+"""MOTChallenge: a text file of boxes for each video."""
