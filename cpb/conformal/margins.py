@@ -1,14 +1,17 @@
 """A calibration, and the one function that enlarges detections, from files and arrays alike."""
 
 from collections.abc import Sequence
+from pathlib import PurePath
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from cpb.conformal import guards
 from cpb.conformal.guarantee import Guarantee
+from cpb.conformal.provenance import Provenance
 from cpb.conformal.rule import Enlarged, Rule
 from cpb.conformal.summary import Summary
+from cpb.conformal.tracking import Tracking
 from cpb.data.boxes import Boxes, Sides, is_empty
 from cpb.data.classes import UNLISTED, ClassTable
 from cpb.data.keys import ClassKey
@@ -45,6 +48,8 @@ class Margins(Result, dict=True):
     rule: Rule
     calibrator: Calibrator | None
     summary: Summary
+    provenance: Provenance | None = None  # version 1 did not record it
+    tracking: Tracking | None = None  # once `cpb update` has moved the margins
 
     def __post_init__(self) -> None:
         settings, groups, curve = self.settings, self.rule.groups, self.summary.curve
@@ -61,11 +66,15 @@ class Margins(Result, dict=True):
     @property
     def median_margins(self) -> Sides:
         """In pixels, over the calibration's detections."""
+        if self.tracking:
+            return self.tracking.history[-1].median_margins
         curve = self.summary.curve
         return next(point for point in curve if point.alpha == self.settings.alpha).median_margins
 
     def stored_settings(self) -> dict[str, Any]:
-        return self.settings.only(STORED)
+        """The index goes by its name alone, since a margin file gives away no folder."""
+        index = self.settings.dt_index
+        return self.settings.only(STORED) | {"dt_index": index and PurePath(index).name}
 
     def labels_of(
         self,
