@@ -66,29 +66,37 @@ def _weigh_evidence(claim: Claim) -> Evidence | None:
     if not bounds:
         return None
     name = min(bounds, key=bounds.__getitem__)
-    # From an alpha of a third on, twice alpha would rule out next to nothing.
     target = claim.promised_target
-    floor = round(max(1 - 2 * (1 - target), target / 2), 12)
+    floor = _confirming_bound(target)
     units = len(set(claim.independent.of_image[claim.measure(name).image].tolist()))
     needed = None
     if bounds[name] <= floor:
-        needed = _two_digits(units * _growth_needed(claim.promised[name], target, floor))
+        needed = round_up_to_two_digits(units * _growth_needed(claim.promised[name], target))
     return Evidence(name, bounds[name], floor, units, needed)
 
 
-def _growth_needed(found: Estimate, target: float, floor: float) -> float:
+def _confirming_bound(target: float) -> float:
+    # From an alpha of a third on, twice alpha would rule out next to nothing.
+    return round(max(1 - 2 * (1 - target), target / 2), 12)
+
+
+def _growth_needed(found: Estimate, target: float) -> float:
     """How many times larger the test set must be, if the margins hold and units vary as here."""
-    items_per_unit = found.effective_size / found.effective_units
-    growth = 1.5
+    units = found.effective_units
+    return units_to_confirm(target, found.effective_size / units, 1.5 * units) / units
+
+
+def units_to_confirm(target: float, items_per_unit: float, at_least: float = 2) -> float:
+    """How many units confirm sound margins, if each is worth this many independent items."""
+    units, floor = max(at_least, 2), _confirming_bound(target)
     while True:
-        units = max(growth * found.effective_units, 2)
         variance = target * (1 - target) / (units * items_per_unit)
         unlucky = max(target - _POWER_DEVIATIONS * math.sqrt(variance), 0)
-        if Estimate(unlucky, found.n, units, variance).lower_bound(FALSE_ALARMS) > floor:
-            return units / found.effective_units
-        growth *= 1.1
+        if Estimate(unlucky, 1, units, variance).lower_bound(FALSE_ALARMS) > floor:
+            return units
+        units *= 1.1
 
 
-def _two_digits(count: float) -> int:
+def round_up_to_two_digits(count: float) -> int:
     step: int = 10 ** max(math.floor(math.log10(count)) - 1, 0)
     return math.ceil(count / step) * step
