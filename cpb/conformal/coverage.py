@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cpb.conformal import union
+from cpb.conformal import area, union
 from cpb.conformal.quantile import exact
 from cpb.conformal.rule import Enlarged, Rule
 from cpb.data.boxes import SIDES, areas, contains, extents, residuals, sides_covered
@@ -71,6 +71,13 @@ class Coverage:
         return covered
 
     @cached_property
+    def object_areas(self) -> Floats:
+        """The share of each object's area that is inside the union of the boxes of its class."""
+        data = self.labelled.data
+        objects, groups = data.objects, data.groups(data.detections)
+        return area.covered_shares(objects.corners, data.groups(objects), self.boxes.outer, groups)
+
+    @cached_property
     def images_with_objects(self) -> Ints:
         return np.flatnonzero(self.labelled.data.objects_per_image())
 
@@ -89,10 +96,11 @@ class Coverage:
         if name in ("objects", "detected"):
             covered = self.objects if name == "objects" else ~self.matches.missed
             return Measure(covered, data.objects.image)
-        if name in ("image", "recall"):
+        if name in ("image", "recall", "pixel"):
             rows = self.images_with_objects
             counts = data.objects_per_image()[rows]
-            hits = np.bincount(data.objects.image, self.objects, len(data.images))[rows]
+            held = self.object_areas if name == "pixel" else self.objects
+            hits = np.bincount(data.objects.image, held, len(data.images))[rows]
             enough = hits >= objects_required(counts, self.beta)
             return Measure(enough if name == "image" else hits / counts, rows)
         return Measure(self.pairs[name], self.matches.found.image)

@@ -5,7 +5,7 @@ At t, each side of detection d has moved outwards by `t * scale[d]`.
 
 import numpy as np
 
-from cpb.conformal.union_search import UnionSearch
+from cpb.conformal.union_search import Contacts, UnionSearch
 from cpb.data.boxes import SLACK, widths
 from cpb.support.arrays import Floats, Ints, Mask
 from cpb.support.parallel import in_threads
@@ -42,12 +42,31 @@ class Growth:
 
         def search_block(block: tuple[Ints, Ints]) -> None:
             found, true = block
-            corners, scale = self._corners.take(found, axis=0), self._scale.take(found, axis=0)
-            search = UnionSearch(corners, scale, self._group[found])
+            search = self._search_among(found)
             result[true] = search.find_t(objects.take(true, axis=0), group[true], limit, tolerance)
 
         in_threads(search_block, _cut_into_blocks(self._group, group))
         return result
+
+    def find_contacts(self, objects: Floats, group: Ints, limit: float = np.inf) -> Contacts:
+        """The detections that bear on how much of each object is covered, at any t to `limit`."""
+        whole_at = np.full(len(objects), np.inf)
+        if not len(self._group) or not len(objects):
+            return Contacts(whole_at, np.arange(0), np.empty((0, 4)), np.empty((0, 4)))
+
+        def search_block(block: tuple[Ints, Ints]) -> tuple[Ints, Floats, Floats]:
+            found, true = block
+            search = self._search_among(found)
+            contacts = search.find_contacts(objects.take(true, axis=0), group[true], limit)
+            whole_at[true] = contacts.whole_at
+            return true[contacts.owner], contacts.passes_at, contacts.scale
+
+        parts = in_threads(search_block, _cut_into_blocks(self._group, group))
+        return Contacts(whole_at, *map(np.concatenate, zip(*parts)))
+
+    def _search_among(self, rows: Ints) -> UnionSearch:
+        corners, scale = self._corners.take(rows, axis=0), self._scale.take(rows, axis=0)
+        return UnionSearch(corners, scale, self._group[rows])
 
     def _tolerance(self, objects: Floats) -> float:
         """How much too high t may be."""

@@ -5,12 +5,13 @@ single detection covers it. These two bounds nearly always agree. Where they do 
 bisection.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from cpb.data.boxes import OUTWARD, SLACK, extents, heights, largest_side, widths
-from cpb.matching.sweep import CROWDED, Sweep
+from cpb.matching.sweep import CROWDED, Result, Sweep
 from cpb.support.arrays import Floats, Ints, Mask, batches, expand_ranges, rows_by_value, run_starts
 
 _MOST_BOXES_PER_PIECE = 16  # with more, an object is cut into quarters that need fewer
@@ -28,6 +29,15 @@ class _Bounds(NamedTuple):
     high: Floats
     counts: Ints
     boxes: Ints  # `counts` detections for each rectangle, one rectangle after the other
+
+
+class Contacts(NamedTuple):
+    """The pairs of an object and a detection that touch before one detection covers the object."""
+
+    whole_at: Floats  # for each object: that t, at least 0; infinite if its group has no detection
+    owner: Ints  # the object of each pair; an object's pairs are consecutive
+    passes_at: Floats  # the t at which each side of the detection passes that of the object
+    scale: Floats
 
 
 class UnionSearch:
@@ -52,33 +62,63 @@ class UnionSearch:
 
     def find_t(self, objects: Floats, group: Ints, limit: float, tolerance: float | None) -> Floats:
         """See `Growth.needed`. Without a `tolerance`, the result is the lower bound."""
-        result = np.full(len(objects), np.inf)
-        place = np.searchsorted(self._groups, group).clip(max=len(self._groups) - 1)
-        rows = np.flatnonzero(self._groups[place] == group)
-        objects, group, place = objects.take(rows, axis=0), group[rows], place[rows]
-        high = np.minimum(self._upper_bound(objects, group, place), 2 * limit)
-        values = np.maximum(high, 0)
+        t, parts = self._visit_open_objects(objects, group, limit, self._bound_from_zero)
+        bounds = _Bounds(*map(np.concatenate, zip(*parts)))
+        if tolerance is None:
+            t[bounds.rows] = bounds.low
+        else:
+            t[bounds.rows] = self._search_between(bounds, limit, tolerance)
+        return t
 
-        todo = np.flatnonzero(high > 0)
-        objects, group, place, high = objects[todo], group[todo], place[todo], high[todo]
-        low = np.zeros(len(objects))
+    def find_contacts(self, objects: Floats, group: Ints, limit: float) -> Contacts:
+        """See `Growth.find_contacts`."""
+
+        def keep_contacts(
+            corners: Floats, high: Floats, owner: Ints, box: Ints
+        ) -> tuple[Ints, Floats, Floats]:
+            own = corners.take(owner, axis=0)
+            passes_at, scale = self._t_per_side(own * OUTWARD, box)
+            starts = run_starts(owner)
+            best = np.minimum.reduceat(largest_side(passes_at), starts).clip(0)
+            high[owner[starts]] = np.minimum(high[owner[starts]], best)
+            rows = np.flatnonzero(largest_side(passes_at - extents(own) / scale) < high[owner])
+            return owner[rows], passes_at.take(rows, axis=0), scale.take(rows, axis=0)
+
+        whole_at, parts = self._visit_open_objects(objects, group, limit, keep_contacts)
+        return Contacts(whole_at, *map(np.concatenate, zip(*parts)))
+
+    def _visit_open_objects(
+        self,
+        objects: Floats,
+        group: Ints,
+        limit: float,
+        work: Callable[[Floats, Floats, Ints, Ints], Result],
+    ) -> tuple[Floats, list[Result]]:
+        """An upper bound on each object's t, and `work(objects, bounds, owner, box)` in batches.
+
+        The batches pair each object whose bound is above 0 with the detections that may touch it
+        below that bound.
+        """
+        high = np.full(len(objects), np.inf)
+        place = np.searchsorted(self._groups, group).clip(max=len(self._groups) - 1)
+        known = np.flatnonzero(self._groups[place] == group)
+        bound = self._upper_bound(objects.take(known, axis=0), group[known], place[known])
+        high[known] = bound.clip(0, 2 * limit)
+        todo = known[bound > 0]
+        open_place, open_high = place[todo], high[todo]
 
         def reach(rows: slice, axis: int) -> Floats:
             """How far from an object the centre of a detection that touches it can lie."""
-            growth = high[rows] * self._largest_scale[axis][place[rows]]
-            return np.asarray(self._largest_half_length[axis][place[rows]] + growth + SLACK)
+            growth = open_high[rows] * self._largest_scale[axis][open_place[rows]]
+            return np.asarray(self._largest_half_length[axis][open_place[rows]] + growth + SLACK)
 
-        def tighten(owner: Ints, box: Ints) -> _Bounds:
-            return self._tighten_bounds(objects, low, high, owner, box)
+        def visit(window: Ints, box: Ints) -> Result:
+            return work(objects, high, todo[window], box)
 
-        parts = self._sweep.visit(group, objects, reach, tighten)
-        bounds = _Bounds(*map(np.concatenate, zip(*parts)))
-        if tolerance is not None:
-            values[todo[bounds.rows]] = self._search_between(bounds, limit, tolerance)
-        else:
-            values[todo[bounds.rows]] = bounds.low
-        result[rows] = values
-        return result
+        return high, self._sweep.visit(group[todo], objects.take(todo, axis=0), reach, visit)
+
+    def _bound_from_zero(self, objects: Floats, high: Floats, owner: Ints, box: Ints) -> _Bounds:
+        return self._tighten_bounds(objects, np.broadcast_to(0.0, len(high)), high, owner, box)
 
     def _upper_bound(self, objects: Floats, group: Ints, place: Ints) -> Floats:
         """What one detection near each object needs; infinite if there is none.

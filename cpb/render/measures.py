@@ -17,6 +17,7 @@ _WORDS = {
     "objects": "all objects covered, missed ones included",
     "image": "images with at least {most} of their objects covered",
     "recall": "an image's objects covered, on average",
+    "pixel": "an object's area covered, on average",
     "detected": "all objects detected",
 }
 

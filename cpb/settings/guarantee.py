@@ -8,7 +8,7 @@ from msgspec import Meta
 from cpb.settings.field import Positive, Risk, setting
 from cpb.settings.matching import MatchingSettings
 
-LevelName = Literal["coordinate", "box", "image", "recall"]
+LevelName = Literal["coordinate", "box", "image", "recall", "pixel"]
 MethodName = Literal["adaptive", "additive", "multiplicative"]
 Correction = Literal["bonferroni", "max"]
 
@@ -18,8 +18,9 @@ LEVEL_KEYS: dict[LevelName, tuple[str, ...]] = {
     "box": ("by", "correction", "inner"),
     "image": (),
     "recall": (),
+    "pixel": (),
 }
-_LEVELS_THAT_CHOOSE_A_THRESHOLD = ("image", "recall")
+_LEVELS_THAT_CHOOSE_A_THRESHOLD = ("image", "recall", "pixel")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,7 +30,8 @@ class GuaranteeSettings(MatchingSettings):
         "box",
         "NAME",
         "What is covered: coordinate (each side), box (each detected object), image (most objects "
-        "in most images) or recall (an image's objects on average). The last two count misses.",
+        "in most images), recall (an image's objects on average) or pixel (an object's area on "
+        "average). The last three count misses.",
     )
     method: MethodName = setting(
         "adaptive", "NAME", "adaptive (learnt), additive (pixels) or multiplicative (shares)."

@@ -1,4 +1,4 @@
-"""Levels `image` and `recall`: one margin from whole images, missed objects included."""
+"""One margin from whole images, missed objects included; and levels `image` and `recall`."""
 
 import math
 from abc import abstractmethod
@@ -11,10 +11,16 @@ from cpb.conformal.cost import BoxCost, box_cost
 from cpb.conformal.coverage import Coverage, objects_required
 from cpb.conformal.levels import search
 from cpb.conformal.levels.level import Calibration, Level, Wording
-from cpb.conformal.levels.losses import ImagesWithObjects, needed_at_best, needed_per_object
+from cpb.conformal.levels.losses import (
+    FindThreshold,
+    ImagesWithObjects,
+    needed_at_best,
+    needed_per_object,
+)
 from cpb.conformal.levels.luck import threshold_beyond_luck, units_to_rule_out_luck
 from cpb.conformal.levels.refusal import Works, refusal, too_few_units
 from cpb.conformal.methods import METHODS
+from cpb.conformal.methods.shape import Shape
 from cpb.conformal.pictures import PictureSizes
 from cpb.conformal.quantile import Ranking, Risk, Sample, least_that_works
 from cpb.conformal.rule import Group, Quantiles, Rule
@@ -49,6 +55,17 @@ class WholeImageLevel(Level):
         """Remedies for a refusal that only this level has."""
         return []
 
+    def estimate_needed(self, data: Dataset, shape: Shape) -> Floats:
+        """What `rank` takes, quickly and roughly: for choosing a threshold and a shape."""
+        return needed_per_object(data, shape, exact=False)
+
+    def rank_for_margin(
+        self, settings: GuaranteeSettings, images: ImagesWithObjects, data: Dataset, shape: Shape
+    ) -> tuple[Ranking, FindThreshold]:
+        """The images' losses, which may be estimates, and how to find the t that is issued."""
+        ranking = self.rank(settings, images, needed_per_object(data, shape))
+        return ranking, partial(threshold_beyond_luck, ranking)
+
     def calibrate(
         self, labelled: Labelled, units: Units, settings: GuaranteeSettings
     ) -> Calibration:
@@ -66,14 +83,17 @@ class WholeImageLevel(Level):
                 data.on_images(fitting),
                 units,
                 images.sample,
+                self.estimate_needed,
                 partial(self.rank, settings),
                 settings,
             )
             threshold, shape = chooser.cheapest(threshold)
-        ranking = self.rank(settings, images, needed_per_object(held_out.above(threshold), shape))
+        ranking, find_t = self.rank_for_margin(settings, images, held_out.above(threshold), shape)
+        issued = find_t(Risk.of(settings))
 
         def at_alpha(alpha: float) -> list[Quantiles] | None:
-            t = threshold_beyond_luck(ranking, Risk.of(replace(settings, alpha=alpha)))
+            risk = Risk.of(replace(settings, alpha=alpha))
+            t = issued if alpha == settings.alpha else threshold_beyond_luck(ranking, risk)
             return [Quantiles((t, t, t, t))] if math.isfinite(t) else None
 
         quantiles, sample = at_alpha(settings.alpha), images.sample

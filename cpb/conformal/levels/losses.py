@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from cpb.conformal.methods.shape import Shape
-from cpb.conformal.quantile import Ranking, Sample
+from cpb.conformal.quantile import Ranking, Risk, Sample
 from cpb.conformal.union import Growth
 from cpb.data.boxes import OUTWARD
 from cpb.data.dataset import Dataset
@@ -27,19 +27,28 @@ class ImagesWithObjects:
 
 # Ranks images, given the t that covers each of their objects.
 RankImages = Callable[[ImagesWithObjects, Floats], Ranking]
+# Estimates those values of t quickly, for some data and a shape.
+EstimateNeeded = Callable[[Dataset, Shape], Floats]
+# The t that has the guarantee at a risk; infinite if there is none.
+FindThreshold = Callable[[Risk], float]
 
 
 def needed_per_object(data: Dataset, shape: Shape, exact: bool = True) -> Floats:
     """The smallest t at which the detections of its class cover each object."""
-    found, objects = data.detections, data.objects
+    objects = data.objects
+    return growth_of(data, shape).needed(objects.corners, data.groups(objects), exact=exact)
+
+
+def growth_of(data: Dataset, shape: Shape) -> Growth:
+    """The detections as they grow with t, grouped by image and class."""
+    found = data.detections
 
     def block(rows: slice) -> tuple[Floats, Floats]:
         shift, scale = shape.shift_and_scale(found[rows])
         return found.corners[rows] + shift * OUTWARD, scale
 
     start, scale = map(np.concatenate, zip(*in_blocks(block, len(found))))
-    growth = Growth(start, scale, data.groups(found))
-    return growth.needed(objects.corners, data.groups(objects), exact=exact)
+    return Growth(start, scale, data.groups(found))
 
 
 def needed_at_best(data: Dataset) -> Floats:

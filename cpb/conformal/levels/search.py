@@ -12,10 +12,10 @@ import numpy as np
 
 from cpb.conformal.cost import flagged_shares
 from cpb.conformal.levels.losses import (
+    EstimateNeeded,
     ImagesWithObjects,
     RankImages,
     needed_at_best,
-    needed_per_object,
 )
 from cpb.conformal.methods import METHODS, AnyShape
 from cpb.conformal.methods.paper import Multiplicative
@@ -70,12 +70,14 @@ class Search:
         data: Dataset,
         units: Units,
         final: Sample,
+        estimate_needed: EstimateNeeded,
         rank: RankImages,
         settings: GuaranteeSettings,
     ) -> None:
         """`data` is the fitting images. Of the `final` sample, only the counts are known here."""
         self._data, self._settings, self._above = data, settings, cache(data.above)
         self._images, self._rank = ImagesWithObjects(data, units), rank
+        self._estimate_needed = estimate_needed
         self._learns_shape = METHODS[settings.method].fit is not None
         ranks = Ranking(np.arange(float(final.units)), Sample(np.arange(final.units)))
         self._allowed_loss = 1 - (ranks.threshold(Risk.of(settings)) + 1) / final.units
@@ -128,7 +130,7 @@ class Search:
         if uncoverable + _ROOM * self._error(max(uncoverable, 1 / images.sample.n)) > allowed:
             return math.inf
         shape, found = self._shape(choice), data.detections
-        ranking = self._rank(images, needed_per_object(data, shape, exact=False))
+        ranking = self._rank(images, self._estimate_needed(data, shape))
         shift, scale = shape.shift_and_scale(found)
         area = 0.0
         for errors in (-1, 0, 1):
