@@ -1,12 +1,19 @@
 """A small summary of how detections are distributed, which `drift` compares new ones with."""
 
+import dataclasses
+from typing import Annotated
+
 import numpy as np
-from msgspec import Struct
+from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from cpb.data.boxes import Boxes, heights, widths
-from cpb.support.arrays import Floats, Ints
+from cpb.data.units import Units
+from cpb.support.arrays import Floats, Ints, Mask, rows_by_value
 
 _CUTS = np.arange(1, 10) / 10
+_LEAST_DETECTIONS = 20  # with fewer, the shares of a video or scene are mostly chance
+_MOST_GROUPS = 200  # the range is over the largest ones
 
 
 class Shares(Struct):
@@ -28,30 +35,108 @@ class Distribution(Struct):
     at_or_below: Shares
 
 
-class Profile(Struct):
+class Rate(Struct):
+    """The mean number of detections in an image, images without any included."""
+
+    mean: float
+    images: Annotated[int, Meta(gt=0)]
+    effective_units: float
+    variance: float  # of the mean, over units
+
+
+class Ranges(Struct):
+    """The lowest and the highest values among the calibration's own videos or scenes."""
+
+    noun: str
+    largest: int  # the detections of the largest one
+    shares: dict[str, tuple[list[float], list[float]]]  # for each distribution, and "class"
+    rate: tuple[float, float]
+
+
+class Profile(Struct, omit_defaults=True):
     distributions: dict[str, Distribution]
     classes: Shares  # one share for each label
+    rate: Rate | None = None  # None where the images without detections are unknown
+    ranges: Ranges | None = None
+
+    def __post_init__(self) -> None:
+        if self.ranges is None:
+            return
+        for name, shares in self.shares.items():
+            bounds = self.ranges.shares.get(name, ())
+            if [len(bound) for bound in bounds] != [len(shares.shares)] * 2:
+                raise ValueError(f"the range of {name} does not fit its shares")
+
+    @property
+    def shares(self) -> dict[str, Shares]:
+        of_distributions = {name: one.at_or_below for name, one in self.distributions.items()}
+        return of_distributions | {"class": self.classes}
+
+
+def profile_calibration(found: Boxes, units: Units, classes: int, images: Mask) -> Profile:
+    """`profile`, with how much the videos or scenes vary, whatever `--unit` says."""
+    whole = profile(found, units.of_image, classes, images=images)
+    return replace(whole, ranges=_ranges(found, units.independent, images, whole))
 
 
 def profile(
-    found: Boxes, unit_of_image: Ints, classes: int, like: Profile | None = None
+    found: Boxes,
+    unit_of_image: Ints,
+    classes: int,
+    like: Profile | None = None,
+    images: Mask | None = None,
 ) -> Profile:
-    """Describe detections, at the same cuts as `like` if that is given."""
-    per_image = np.bincount(found.image)
-    # A results list does not show the images without detections, so they never take part.
-    images, unit = np.flatnonzero(per_image), unit_of_image[found.image]
+    """Describe detections, at the same cuts as `like` if that is given.
+
+    `images` are all those that the detector saw, if they are known.
+    """
+    per_image = np.bincount(found.image, minlength=len(unit_of_image))
+    rate = None if images is None else _rate(per_image[images], unit_of_image[images])
+    # A results list does not show the images without detections, so only the rate counts them.
+    occupied, unit = np.flatnonzero(per_image), unit_of_image[found.image]
     width, height = widths(found.corners), heights(found.corners)
     measures = {
         "score": (found.scores, unit),
         "height": (height, unit),
         "aspect ratio": (width / height, unit),
-        "boxes an image": (per_image[images].astype(float), unit_of_image[images]),
+        "boxes an image": (per_image[occupied].astype(float), unit_of_image[occupied]),
     }
     distributions = {
         name: _distribution(*measure, like.distributions[name].cuts if like else None)
         for name, measure in measures.items()
     }
-    return Profile(distributions, _shares(found.label, classes, unit, cumulative=False))
+    return Profile(distributions, _shares(found.label, classes, unit, cumulative=False), rate)
+
+
+def _rate(counts: Ints, unit: Ints) -> Rate:
+    sizes, mean = np.bincount(unit).astype(float), float(counts.mean())
+    spread, units = ((np.bincount(unit, counts) - mean * sizes) ** 2).sum(), np.count_nonzero(sizes)
+    variance = spread / len(counts) ** 2 * units / max(units - 1, 1)
+    effective_units = len(counts) ** 2 / (sizes @ sizes)
+    return Rate(_short(mean), len(counts), _short(effective_units), _short(variance))
+
+
+def _ranges(found: Boxes, groups: Units, images: Mask, whole: Profile) -> Ranges | None:
+    if not groups.labels:
+        return None
+    group = groups.of_image[found.image]
+    sizes = np.bincount(group, minlength=len(groups.labels))[: len(groups.labels)]
+    largest = np.argsort(-sizes, kind="stable")[:_MOST_GROUPS]
+    largest = largest[sizes[largest] >= _LEAST_DETECTIONS]
+    if not len(largest):
+        return None
+    rows, parts = rows_by_value(group), [whole]
+    for number in largest.tolist():
+        own = found[rows[number]]
+        own = dataclasses.replace(own, image=np.unique(own.image, return_inverse=True)[1])
+        parts.append(profile(own, np.zeros(len(own), np.int64), len(whole.classes.shares), whole))
+    shares = {}
+    for name in whole.shares:
+        table = np.array([part.shares[name].shares for part in parts])
+        shares[name] = (table.min(axis=0).tolist(), table.max(axis=0).tolist())
+    rates = sizes[largest] / np.bincount(groups.of_image[images])[largest]
+    rates = np.append(rates, len(found) / images.sum())
+    return Ranges(groups.noun, int(sizes.max()), shares, (_short(rates.min()), _short(rates.max())))
 
 
 def _distribution(values: Floats, unit: Ints, cuts: list[float] | None) -> Distribution:

@@ -55,6 +55,9 @@ class WholeImageLevel(Level):
         """Remedies for a refusal that only this level has."""
         return []
 
+    def units_needed(self, settings: GuaranteeSettings) -> int:
+        return units_to_rule_out_luck(Risk.of(settings))
+
     def estimate_needed(self, data: Dataset, shape: Shape) -> Floats:
         """What `rank` takes, quickly and roughly: for choosing a threshold and a shape."""
         return needed_per_object(data, shape, exact=False)
@@ -71,7 +74,7 @@ class WholeImageLevel(Level):
     ) -> Calibration:
         data = labelled.data
         whole, works = ImagesWithObjects(data, units), partial(self._works, data)
-        if whole.sample.units < (needed := units_to_rule_out_luck(Risk.of(settings))):
+        if whole.sample.units < (needed := self.units_needed(settings)):
             noun = f"{self.unit_noun(units)} with an object"
             raise too_few_units(whole.sample.units, needed, noun, units, settings, works)
         threshold, shape = search.lowest_threshold(data, settings), search.fixed_shape(settings)

@@ -60,6 +60,10 @@ class Level(ABC):
     def image_nonconformity(self, coverage: Coverage) -> Floats:
         """For each image with objects: how far its score is above the quantile."""
 
+    @abstractmethod
+    def units_needed(self, settings: GuaranteeSettings) -> int:
+        """The fewest units that a calibration can do with."""
+
     def measure(self, coverage: Coverage, name: str) -> Measure:
         """A level with a measure of its own adds it here."""
         return coverage.measure(name)

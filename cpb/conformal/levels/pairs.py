@@ -40,6 +40,9 @@ class PairLevel(Level):
     def risk(self, settings: GuaranteeSettings) -> Risk:
         """The risk of each quantile."""
 
+    def units_needed(self, settings: GuaranteeSettings) -> int:
+        return self.risk(settings).units_needed
+
     def calibrate(
         self, labelled: Labelled, units: Units, settings: GuaranteeSettings
     ) -> Calibration:
