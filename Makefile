@@ -37,7 +37,7 @@ wheel-test: .venv/installed-dev
 	PYTHON=$(PYTHON) bash .ci/try-install dist/*.whl
 
 bench: .venv/installed
-	$(BIN)/python -m benchmarks.speed build/bench
+	$(BIN)/python -m benchmarks.speed build/bench $(ROWS)
 
 constraints:
 	rm -rf build/constraints

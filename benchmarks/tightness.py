@@ -12,31 +12,42 @@ from cpb.matching.matches import match
 from cpb.render.blocks import decimal, share
 from cpb.settings.combined import Settings
 
-SETS = ["bdd100k_val", "coco_val2017", "voc2007", "widerface", "kaist"]
+LARGE = ["bdd100k_val", "coco_val2017", "voc2007", "widerface", "kaist"]
+PROJECTS = [f"projects/{name}" for name in ("ppe", "dashcam", "signs", "space")]
 UNSEEN = ["kaist/dets_mlpd", "kitti_tracking"]  # no constant of the model was chosen on these
 
 
-def trials(name):
-    found = match(load(*files(name), Settings(), 0.5), 0.5, "hungarian").found
-    edges = np.unique(np.quantile(heights(found.corners), [0.2, 0.4, 0.6, 0.8, 0.9]))
-    options = {"alphas": 0.1, "size_bands": edges, "correction": "bonferroni"}
-    # The paper takes each box as a unit, which gives its methods their smallest margins.
-    paper = compare(*files(name), methods="additive,multiplicative", unit="box", **options)
+def trials(name, alpha, most_images):
+    data = load(*files(name), Settings(), 0.5)
+    found = match(data, 0.5, "hungarian").found
+    options = {
+        "alphas": alpha,
+        "size_bands": np.unique(np.quantile(heights(found.corners), [0.2, 0.4, 0.6, 0.8, 0.9])),
+        "calibration_share": min(most_images / len(data.images), 0.5),
+        "splits": 50,
+    }
+    # The paper takes each box as a unit, which gives its method its smallest margins.
+    paper = compare(
+        *files(name), methods="additive", correction="bonferroni", unit="box", **options
+    )
     ours = compare(*files(name), methods="adaptive", unit="image", **options)
-    return {trial.method: trial for trial in ours.trials + paper.trials}
+    return ours.trials[0], paper.trials[0]
 
 
-rows, ratios = [], {}
-for name in SETS + UNSEEN:
-    by_method = trials(name)
-    area = {method: trial.means["excess_area"] for method, trial in by_method.items()}
-    ratios[name] = {method: area[method] / area["additive"] for method in area}
-    row = [name, share(by_method["adaptive"].means["box"]), decimal(ratios[name]["adaptive"], 3)]
-    for method, trial in by_method.items():
-        row += [share(area[method]), share(trial.worst_band_coverage)]
-    rows.append(row)
-columns = [heading for method in by_method for heading in (f"{method}: area", "worst band")]
-print_table("Alpha 0.1, means over 100 splits", ["set", "coverage", "ratio", *columns], rows)
-for method in ("adaptive", "multiplicative"):
-    mean = geometric_mean(ratios[name][method] for name in SETS)
-    print(f"{method}: {mean:.3f} of the additive excess area (geometric mean, first five sets)")
+def print_sets(title, tuned_on, unseen=(), alpha=0.1, most_images=np.inf):
+    rows, ratios = [], []
+    for name in [*tuned_on, *unseen]:
+        both = trials(name, alpha, most_images)
+        ratios.append(both[0].means["excess_area"] / both[1].means["excess_area"])
+        rows.append([name, share(both[0].means["box"]), decimal(ratios[-1], 3)])
+        for trial in both:
+            rows[-1] += [share(trial.means["excess_area"]), share(trial.worst_band_coverage)]
+    columns = ["set", "coverage", "ratio", "area", "worst band", "additive: area", "worst band"]
+    print_table(title, columns, rows)
+    print(f"Geometric mean of the first {len(tuned_on)} ratios: ", end="")
+    print(f"{geometric_mean(ratios[: len(tuned_on)]):.3f}\n", flush=True)
+
+
+print_sets("Alpha 0.1, on half of the images", LARGE, UNSEEN)
+print_sets("Alpha 0.1, on at most 200 images", PROJECTS + LARGE[:4], UNSEEN, most_images=200)
+print_sets("Alpha 0.01, on half of the images", LARGE[:4], alpha=0.01)

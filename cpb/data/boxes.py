@@ -34,6 +34,7 @@ class BoxColumns:
     # Among ignore regions: 1 for an ignored object, which excuses only a detection that pairs with
     # it. 0 or NaN for a region proper, which excuses any number of detections inside it.
     is_single_object: Floats | None = None
+    is_crowd: Floats | None = None  # among ignore regions: 1 if COCO's iscrowd marks it
     # Index into a list of the distinct sets of annotation fields.
     tag: Ints | None = None
     # The degrees by which the file turns the box about its centre; NaN is like 0. `Boxes.corners`

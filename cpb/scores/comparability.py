@@ -107,6 +107,8 @@ def _reading_differences(data: Dataset) -> list[str]:
 
 def _ignore_notes(data: Dataset) -> list[str]:
     ignored_objects, regions = split_regions(data.regions)
+    if regions.is_crowd is not None:
+        regions = regions[regions.is_crowd != 1]
     notes = []
     if len(ignored_objects):
         notes.append(

@@ -183,11 +183,12 @@ def _separate_regions(listing: Listing, reader: BoxReader) -> Listing:
         isinstance(one, Attributes) and one.occluded is not UNSET for one in attributes
     )
     boxes = listing.boxes
+    marked = replace(boxes, is_crowd=is_crowd.astype(float))
     return replace(
         listing,
         boxes=boxes[~(is_crowd | is_ignored)],
-        regions=boxes[(is_crowd | is_ignored) & ~is_crowd_mask],
-        crowd_masks=boxes[is_crowd_mask] if is_crowd_mask.any() else None,
+        regions=marked[(is_crowd | is_ignored) & ~is_crowd_mask],
+        crowd_masks=marked[is_crowd_mask] if is_crowd_mask.any() else None,
         clues=clues,
     )
 
