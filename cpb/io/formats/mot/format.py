@@ -10,7 +10,7 @@ from cpb.io.edits import ApplyCounts, Editor
 from cpb.io.formats.format import Format, Location
 from cpb.io.formats.json.document import SUFFIXES as JSON_SUFFIXES
 from cpb.io.formats.mot.reader import read_detections, read_truth
-from cpb.io.formats.mot.rows import BOX, CONFIDENCE, Rows
+from cpb.io.formats.mot.rows import Rows
 from cpb.io.formats.mot.videos import (
     CLASS_NAMES,
     DETECTIONS,
@@ -80,9 +80,9 @@ class Mot(Format):
         counts.add(edits.counts)
         if edits.inner is not None:
             log.warning(f"{location.path}: MOTChallenge's rows have no place for the inner boxes.")
-        rows.replace_cells(edits.enlarged_rows, BOX.start, edits.outer)
+        rows.replace_boxes(edits.enlarged_rows, edits.outer)
         if edits.scores is not None:
-            rows.replace_cells(edits.rows, CONFIDENCE, edits.scores[:, None])
+            rows.replace_scores(edits.rows, edits.scores)
         yield rows.encode(edits.is_written)
 
     def write_edited(self, location: Location, output: Path, editor: Editor) -> ApplyCounts:

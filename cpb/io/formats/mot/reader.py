@@ -24,6 +24,8 @@ _MOT20_DISTRACTORS = (*_DISTRACTORS, 6)  # also vehicles without a motor
 
 
 def read_truth(video: Video, rows: Rows, fields: frozenset[str]) -> Listing:
+    if not len(rows):
+        log.warning(f"{video.path} is empty, so its video is taken to have no objects.")
     last = int(rows.frames.max(initial=0))
     if video.length and last > video.length:
         raise DataError(
@@ -61,6 +63,11 @@ def read_detections(video: Video, rows: Rows, floor: float) -> Listing:
     if video.place == TRUTH:
         raise MissingScoreError(
             f"{video.path} is a ground truth, and has no scores. Are --gt and --dt swapped?"
+        )
+    if rows.has_conformal_boxes():
+        raise DataError(
+            f"{video.path} was written by `cpb apply`, as the + before its widths shows, and no "
+            "longer has the detector's own boxes. Give the file that `apply` read."
         )
     _refuse_other_classes(rows)
     try:

@@ -21,13 +21,17 @@ REMEDY = "Mend or remove that line."
 
 _LEAST_COLUMNS = 6
 _USUAL_COLUMNS = 10
-_ROW = re.compile(rb"[\d.e+]+(, *[-+\d.e]+){5,},?\s*")
+# A frame, an id that is no fraction, and four more cells, which are checked when they are read.
+_ROW = re.compile(rb'"?\d[\d.eE+]*"? *([,;\t]) *(?!0\.0*[1-9])(.*?\1){4}')
+# A row has no place for the detector's own box. `apply` writes the width with a plus sign, which
+# every reader of numbers takes, so that cpb can tell a conformal box and never enlarges it again.
+_CONFORMAL_BOX, _SCORE = (".15g", ".15g", "+.15g", ".15g"), (".15g",)
 _BLANK = " \t\r\n,;\x1a"
 
 
 def looks_like_row(line: bytes) -> bool:
-    """Only commas count here: rows of numbers between spaces may be another format's."""
-    return bool(_ROW.fullmatch(line))
+    """Spaces are no delimiter here: numbers between spaces may be another format's."""
+    return bool(_ROW.match(line))
 
 
 def read_text(path: Path) -> str:
@@ -69,17 +73,29 @@ class Rows:
         is_class = (column == column.round()) & (np.abs(column) < 1e6)
         return column.astype(np.int64) if is_class.all() and (column >= 0).any() else None
 
-    def replace_cells(self, rows: Ints, first_column: int, values: Floats) -> None:
+    def has_conformal_boxes(self) -> bool:
+        sizes = (line.split(self._delimiter)[4:6] for line in self.lines if "+" in line)
+        return any(width[0] == "+" and height.lstrip()[0] != "+" for width, height in sizes)
+
+    def replace_boxes(self, rows: Ints, boxes: Floats) -> None:
+        self._replace_cells(rows, BOX.start, boxes, _CONFORMAL_BOX)
+
+    def replace_scores(self, rows: Ints, scores: Floats) -> None:
+        self._replace_cells(rows, CONFIDENCE, scores[:, None], _SCORE)
+
+    def encode(self, is_written: Iterable[bool]) -> bytes:
+        return "".join(compress(self.lines, is_written)).encode()
+
+    def _replace_cells(
+        self, rows: Ints, first_column: int, values: Floats, styles: tuple[str, ...]
+    ) -> None:
         """Writes each row of `values` into one of `lines`. The other cells keep their text."""
         for row, new in zip(rows.tolist(), values.tolist()):
             line = self.lines[row]
             content = line.rstrip()
             cells = content.split(self._delimiter)
-            cells[first_column : first_column + len(new)] = (f"{value:.15g}" for value in new)
+            cells[first_column : first_column + len(new)] = map(format, new, styles)
             self.lines[row] = (self._delimiter or " ").join(cells) + line[len(content) :]
-
-    def encode(self, is_written: Iterable[bool]) -> bytes:
-        return "".join(compress(self.lines, is_written)).encode()
 
     def _parse(self) -> Floats:
         lines = [line.rstrip(_BLANK) for line in self.lines]

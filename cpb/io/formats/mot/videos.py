@@ -92,7 +92,10 @@ class Video:
         except configparser.Error as error:
             cause = " ".join(str(error).split())
             raise DataError(f"{path} is not a valid INI file ({cause}). Mend it.") from None
-        return {key: value for section in parser.values() for key, value in section.items()}
+        info = {key: value.strip("\"'") for part in parser.values() for key, value in part.items()}
+        if not info:
+            raise DataError(f"{path} is empty. Copy it again, or remove it.")
+        return info
 
     def _stated_number(self, key: str) -> float | None:
         if not (text := self._info.get(key.lower())):
@@ -109,25 +112,21 @@ def is_at(name: str, place: str) -> bool:
 
 def files_at(folder: Location, place: str) -> list[str]:
     """Those of `folder.names` that have this place in a video's folder."""
-    if not any(is_at(name, Path(place).name) for name in folder.names):
-        return []
+    file_name = Path(place).name
+    candidates = [name for name in folder.names if file_name in name.lower()]
     own_name = absolute_path(folder.path).name  # the folder may be `gt` or `det` itself
-    return [name for name in folder.names if is_at(f"{own_name}/{name}", place)]
+    return [name for name in candidates if is_at(f"{own_name}/{name}", place)]
 
 
 def files_named_after_videos(folder: Location) -> list[str]:
     """What trackers write. A folder of another format's text files is not opened in full."""
     texts = [name for name in folder.names if has_suffix(name, (".txt",))]
-    if not any(starts_with_row(folder.path / name) for name in texts[:_FILES_TO_RECOGNISE_BY]):
+    if not any(_has_rows(folder.path / name) for name in texts[:_FILES_TO_RECOGNISE_BY]):
         return []
-    own_name = absolute_path(folder.path).name
-    return [
-        name
-        for name in texts
-        # Any row will do here, so that a file with a bad first line is refused and not skipped.
-        if "/gt/" not in f"/{own_name}/{name}" or folder.is_truth
-        if any(map(looks_like_row, _first_lines(folder.path / name)))
-    ]
+    if not folder.is_truth:
+        own_name = absolute_path(folder.path).name
+        texts = [name for name in texts if "/gt/" not in f"/{own_name}/{name}"]
+    return [name for name in texts if _has_rows(folder.path / name)]
 
 
 def starts_with_row(path: Path) -> bool:
@@ -156,6 +155,11 @@ def find_videos(location: Location) -> list[Video]:
                 "folder that holds one of them."
             )
     return videos
+
+
+def _has_rows(path: Path) -> bool:
+    """Any row will do, so that a file with a bad first line is refused and not skipped."""
+    return any(map(looks_like_row, _first_lines(path)))
 
 
 def _first_lines(path: Path) -> list[bytes]:

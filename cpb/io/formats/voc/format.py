@@ -36,7 +36,8 @@ class Voc(Format):
         if not names or any(has_suffix(name, JSON_SUFFIXES) for name in location.names):
             return False
         with suppress(DataError):
-            return any(is_annotation(first_bytes(location.path / name)) for name in names)
+            heads = (first_bytes(location.path / name) for name in names)
+            return any(not head or is_annotation(head) for head in heads)
         return True  # the file that cannot be opened is named when it is read
 
     def read(self, location: Location, request: Request, settings: ReadingSettings) -> BoxFile:
