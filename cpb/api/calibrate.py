@@ -13,6 +13,7 @@ from cpb.evaluation.threshold import LOWEST_ADVISED, ThresholdAdvice, advise_thr
 from cpb.io import matches_file
 from cpb.io.inputs import Input, path_of
 from cpb.io.joining.loading import load
+from cpb.io.provenance import recording_provenance
 from cpb.matching.matches import Matches
 from cpb.matching.scenes import find_units
 from cpb.render.blocks import Block, blocks_of
@@ -83,7 +84,9 @@ def calibrate(
     notes = [threshold_note(advice)] if advice else []
     with noting_left_out(lambda: data.above(settings.threshold).left_out, notes):
         units = find_units(data.images, data.objects, settings.unit)
-        margins = calibrate_margins(data, settings, units, paired)
+        with recording_provenance(_data_inputs(inputs), data) as provenance:
+            margins = calibrate_margins(data, settings, units, paired)
+            margins.provenance = provenance(margins.settings.threshold)
         result = Calibrated(**asdict(margins), better_threshold=advice)
         if output is not None:
             result.save(output)
@@ -98,6 +101,11 @@ def calibrate(
                 held_out, data, units, result, notes, named, report, images, command
             )
     return result
+
+
+def _data_inputs(inputs: dict[str, Input]) -> dict[str, Input]:
+    """A config file is left out, since the margin file holds the settings themselves."""
+    return {role.lower(): given for role, given in inputs.items() if role != "Config"}
 
 
 def _takes_default_threshold(settings: Settings) -> bool:

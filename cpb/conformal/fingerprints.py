@@ -1,7 +1,8 @@
-"""Noticing calibration data in a test set.
+"""Noticing data that the margins have seen, in a test set or in a batch of late labels.
 
 Names such as 000001.jpg repeat across data sets, so an image's fingerprint is a hash of its name
 together with its true boxes. Past a limit only the smallest hashes are kept, a random sample.
+Of the images of updates, the latest are kept.
 """
 
 import zlib
@@ -10,6 +11,7 @@ from itertools import compress
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
 from cpb.data.boxes import box_hashes, scramble_hashes
 from cpb.data.dataset import Dataset
@@ -18,6 +20,7 @@ from cpb.matching.scenes import copied_picture
 from cpb.support.arrays import Hashes, Mask
 
 MOST_IMAGES, MOST_VIDEOS = 8192, 2048
+MOST_UPDATE_IMAGES, MOST_BATCHES = 16384, 1024
 _BYTES = 6
 
 
@@ -31,13 +34,12 @@ class Fingerprints(Struct):
     # For each video: its name, and the name and fingerprint of one of its frames.
     videos: bytes
     copied: bytes = b""  # the names of the pictures that it holds several copies of
+    update_images: bytes = b""  # oldest first
+    batches: bytes = b""  # each stands for all the images of one update, however many
 
     def __post_init__(self) -> None:
-        if (
-            len(self.images) % _BYTES
-            or len(self.copied) % _BYTES
-            or len(self.videos) % (3 * _BYTES)
-        ):
+        lists = (self.images, self.copied, self.update_images, self.batches)
+        if any(len(packed) % _BYTES for packed in lists) or len(self.videos) % (3 * _BYTES):
             raise ValueError("the fingerprints are cut short")
 
     @classmethod
@@ -56,9 +58,27 @@ class Fingerprints(Struct):
             _packed(np.sort(copied)[:MOST_VIDEOS]),
         )
 
+    def were_counted(self, data: Dataset) -> Mask:
+        """Which images calibration or an update has counted already."""
+        _, images, labelled = _image_hashes(data)
+        if np.isin(_batch_hash(images[labelled]), _unpacked(self.batches)).all():
+            return labelled
+        return labelled & np.isin(images, _unpacked(self.images + self.update_images))
+
+    def with_update(self, data: Dataset) -> "Fingerprints":
+        """`data` is the whole batch, with any images that were counted before."""
+        _, images, labelled = _image_hashes(data)
+        new = np.sort(images[labelled & ~self.were_counted(data)])
+        batch = _batch_hash(images[labelled])
+        return replace(
+            self,
+            update_images=(self.update_images + _packed(new))[-MOST_UPDATE_IMAGES * _BYTES :],
+            batches=(self.batches + _packed(batch))[-MOST_BATCHES * _BYTES :],
+        )
+
     def overlap(self, data: Dataset, units: Units) -> Overlap:
         names, images, labelled = _image_hashes(data)
-        shared = np.isin(images, _unpacked(self.images))
+        shared = np.isin(images, _unpacked(self.images + self.update_images))
         if self.copied:
             originals = _text_hashes([copied_picture(name) or "" for name in data.images.names])
             shared |= np.isin(originals, _unpacked(self.copied))
@@ -84,6 +104,11 @@ def _image_hashes(data: Dataset) -> tuple[Hashes, Hashes, Mask]:
     labels = np.zeros(len(names), np.uint64)
     np.add.at(labels, data.objects.image, box_hashes(data.objects.corners))
     return names, _shortened(scramble_hashes(names + labels)), labels != 0
+
+
+def _batch_hash(images: Hashes) -> Hashes:
+    """One hash for a set of images, in any order."""
+    return _shortened(scramble_hashes(images.sum(keepdims=True)))
 
 
 def _text_hashes(texts: list[str]) -> Hashes:

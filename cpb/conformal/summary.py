@@ -8,11 +8,12 @@ from cpb.conformal.coverage import Coverage
 from cpb.conformal.estimates import Estimate
 from cpb.conformal.fingerprints import Fingerprints
 from cpb.conformal.levels.level import Calibration, Level
-from cpb.conformal.profile import Profile, profile
+from cpb.conformal.profile import Profile, profile_calibration
 from cpb.conformal.rule import Quantiles
 from cpb.data.boxes import Sides, areas, box_hashes, residuals
 from cpb.data.units import Units
 from cpb.matching.labelled import Labelled
+from cpb.settings.field import Risk
 from cpb.settings.guarantee import GuaranteeSettings
 from cpb.support.arrays import Floats
 
@@ -21,7 +22,7 @@ _MOST_SAMPLED = 2000
 
 
 class CurvePoint(Struct):
-    alpha: float
+    alpha: Risk
     groups: list[Quantiles]
     median_margins: Sides  # in pixels, over a sample of the calibration's detections
 
@@ -72,7 +73,7 @@ def summarise(
         tuple(sizes[0].tolist()) if (sizes == sizes[0]).all() else None,
         float(found.scores.max()),
         dict(sorted(data.left_out.items())),
-        profile(found, units.of_image, len(data.classes.names)),
+        profile_calibration(found, units, len(data.classes.names), labelled.pictures),
         Fingerprints.of(data, units),
         calibration.detected,
         _short(np.median(areas(outer) / areas(sample.corners)) - 1),

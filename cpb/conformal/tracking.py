@@ -10,10 +10,11 @@ from msgspec import Meta, Struct
 from cpb.conformal.provenance import Provenance
 from cpb.conformal.rule import Quantiles
 from cpb.data.boxes import Sides
+from cpb.settings.field import Count, Share
 
 _Amount = Annotated[float, Meta(ge=0)]
-_Share = Annotated[float, Meta(ge=0, le=1)]
 
+GAIN = 0.5  # about this share of a small gap in coverage closes with each full batch
 _MISSES_IN_FULL_BATCH = 5  # a batch that is expected to have fewer weighs less
 _LARGEST_MOVE = 2.5  # times alpha; the rest is carried over
 
@@ -36,6 +37,8 @@ class Tracker(Struct, frozen=True):
         at_once = min(error, _LARGEST_MOVE * alpha)
         released = weight * alpha * self.carried
         carried = self.carried - released + (error - at_once)
+        if error > 0:  # a label past the border at which margins stop is missed at any offset
+            highest_score = max(highest_score, self.offset)
         return Tracker(
             self.offset + at_once + released,
             carried,
@@ -59,10 +62,10 @@ class Tracker(Struct, frozen=True):
 class Update(Struct):
     """One labelled batch."""
 
-    number: int
+    number: Count
     data: Provenance
     pairs: int
-    coverage: _Share  # under the margins before this update; of the weakest side, if each has one
+    coverage: Share  # under the margins before this update; of the weakest side, if each has one
     median_margins: Sides  # after it: in pixels, estimated for the calibration's detections
 
 
@@ -73,8 +76,8 @@ class Tracking(Struct):
     history: Annotated[list[Update], Meta(min_length=1)]  # the latest updates
 
     def __post_init__(self) -> None:
-        if not all(tracker.weight for tracker in self.trackers.values()):
-            raise ValueError("its updates have no weight")
+        if not all(one.misses <= one.weight > 0 for one in self.trackers.values()):
+            raise ValueError("the totals of its updates are out of range")
 
     @property
     def updates(self) -> int:
@@ -87,6 +90,14 @@ class Tracking(Struct):
     @property
     def largest_shortfall(self) -> float:
         return max(tracker.largest_shortfall for tracker in self.trackers.values())
+
+
+def recent_pairs(alpha: float) -> float:
+    """How many pairs a calibration needs to be as steady as tracked margins, at the least.
+
+    Each batch's noise fades by `GAIN` with every later one, which leaves this many full batches.
+    """
+    return full_batch_size(alpha) * (2 - GAIN) / GAIN
 
 
 def full_batch_size(alpha: float) -> int:

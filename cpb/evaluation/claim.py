@@ -10,6 +10,7 @@ from cpb.conformal.estimates import Estimate
 from cpb.conformal.levels import LEVELS
 from cpb.conformal.margins import Margins
 from cpb.conformal.quantile import target_of
+from cpb.conformal.tracking import recent_pairs
 from cpb.data.dataset import Dataset
 from cpb.data.units import Units
 from cpb.evaluation.shares import FALSE_ALARMS, Share
@@ -144,5 +145,9 @@ class Claim:
         """A unit is taken to be worth as many independent items in calibration as it is here."""
         assert self._margins is not None
         overall = self.estimate(self.measures[0])
+        if self._margins.tracking:
+            # Updated margins rest on their last few batches, however large the calibration was.
+            share = overall.effective_size / overall.n if overall.n else 1
+            return np.array([max(share * recent_pairs(self._margins.settings.alpha), 1)])
         per_unit = overall.effective_size / overall.effective_units if overall.n else 1
         return np.array([min(g.effective_units * per_unit, g.n) for g in self._margins.rule.groups])

@@ -24,9 +24,13 @@ def read_margins(path: PathLike, as_type: type[Loaded]) -> Loaded:
         return msgspec.convert(current, as_type, str_keys=True)
 
 
+def stored_fields(margins: Margins) -> dict[str, Any]:
+    """Without what a command's result has beside the margins."""
+    return {field: getattr(margins, field) for field in Margins.__struct_fields__}
+
+
 def encode_margins(margins: Margins) -> bytes:
     """Indented JSON, with each list of numbers on one line."""
-    content = {field: getattr(margins, field) for field in Margins.__struct_fields__}
-    content["settings"] = margins.stored_settings()
+    content = stored_fields(margins) | {"settings": margins.stored_settings()}
     text = msgspec.json.format(msgspec.json.encode(content))
     return _LIST_OF_NUMBERS.sub(lambda m: b"[%b]" % b" ".join(m[0][1:-1].split()), text) + b"\n"

@@ -9,8 +9,11 @@ from cpb.conformal.levels import LEVELS
 from cpb.conformal.margins import Margins
 from cpb.conformal.methods.paper import Additive, Multiplicative
 from cpb.conformal.rule import Group, band_names
+from cpb.conformal.tracking import Tracking
 from cpb.data.boxes import SIDES
 from cpb.render.blocks import Block, Cell, Number, Table, blocks_of, decimal, share, whole
+from cpb.render.provenance import provenance_blocks
+from cpb.render.tracking import history_table
 from cpb.support.text import counted, listed, plural
 
 SIDE_WORDS = ("left", "top", "right", "bottom")
@@ -20,7 +23,7 @@ _ITEM_WORDS = {"pair": "detected object", "image": "image"}
 @blocks_of.register
 def margins_blocks(margins: Margins) -> list[Block]:
     opening = [typical_growth(margins), *guarantee_notes(margins)]
-    return [*opening, *margin_details(margins), basis_note(margins)]
+    return [*opening, *margin_details(margins), basis_note(margins), *provenance_blocks(margins)]
 
 
 def margins_json(margins: Margins) -> dict[str, Any]:
@@ -34,6 +37,18 @@ def margins_json(margins: Margins) -> dict[str, Any]:
         "detected": margins.summary.detected and margins.summary.detected.mean,
         "price": margins.summary.price,
         "left_out": margins.summary.left_out,
+        "provenance": margins.provenance,
+        "updates": margins.tracking and _updates_json(margins.tracking),
+    }
+
+
+def _updates_json(tracking: Tracking) -> dict[str, Any]:
+    return {
+        "count": tracking.updates,
+        "pairs": tracking.pairs,
+        "coverage": tracking.coverage,
+        "largest_shortfall": tracking.largest_shortfall,
+        "history": tracking.history,
     }
 
 
@@ -53,15 +68,19 @@ def guarantee_notes(margins: Margins) -> list[str]:
     """The guarantee, with the share of all objects that it does not reach."""
     notes = [f"Guarantee: {margins.guarantee.sentence}"]
     if (detected := margins.summary.detected) is not None:
+        where = "in calibration" if margins.tracking else "here"
         notes.append(
-            f"Not guaranteed: the detector found {share(detected.mean)} of all objects here, and "
-            f"missed {share(1 - detected.mean)}. To count those too, use --level image or recall."
+            f"Not guaranteed: the detector found {share(detected.mean)} of all objects {where}, "
+            f"and missed {share(1 - detected.mean)}. To count those too, use --level image or "
+            "recall."
         )
     return notes
 
 
 def margin_details(margins: Margins) -> list[Block]:
     blocks: list[Block] = [_margins_table(margins), *_group_notes(margins)]
+    if margins.tracking:
+        blocks.append(history_table(margins.tracking))
     if margins.rule.border_overhang is not None:
         blocks.append(
             "The labels stop at the border of their picture, so margins stop there too wherever "
@@ -97,9 +116,11 @@ def basis_note(margins: Margins) -> str:
         source += f" in {counted(guarantee.units, noun)}"
     if guarantee.fitted_on:
         source += f"; {guarantee.fitted_on:,} others served to choose their shape"
+    if margins.tracking:
+        source += f"; updates have counted {margins.tracking.pairs:,} more"
     basis = "a theorem." if guarantee.basis == "theorem" else f"approximate. {guarantee.caveat}"
     note = f"Assumption: {guarantee.assumption} The margins come from {source}. Basis: {basis}"
-    if guarantee.units_were_found:
+    if guarantee.units_were_found and not guarantee.is_long_run:
         found = "frames of videos" if noun == "video" else "copies or runs of nearly one picture"
         note += (
             f" The labels and file names show {found}, so each {noun} counts as one draw "

@@ -17,8 +17,9 @@ def verdict(result: Evaluation) -> str:
         assert result.overlap is not None
         shared = ((result.overlap.images, "image"), (result.overlap.videos, result.unit))
         held = " and ".join(counted(number, noun) for number, noun in shared if number)
+        seen = "data from calibration or updates" if _is_long_run(result) else "calibration data"
         return (
-            f"No claim: this test set holds calibration data (at least {held}), which flatters "
+            f"No claim: this test set holds {seen} (at least {held}), which flatters "
             "its coverage. Test on other data; `cpb split` makes two parts of one set."
         )
     return f"{_finding(result)} {all_objects_note(result)}".strip()
@@ -30,6 +31,11 @@ def verdict_notes(result: Evaluation) -> list[str]:
 
 def caveats(result: Evaluation) -> list[str]:
     notes = []
+    if _is_long_run(result):
+        notes.append(
+            "These margins are updated from late labels. This test judges them as they stand, on "
+            "this data: it can neither confirm nor refute their promise about the long run."
+        )
     if result.more_misses and result.verdict != "more_misses":
         notes.append(_fewer_detected(result))
     marked = [
@@ -74,9 +80,8 @@ def _finding(result: Evaluation) -> str:
     if result.verdict == "more_misses":
         return f"{_fewer_detected(result)} Apart from that, {figures}."
     if result.verdict == "below_target":
-        return (
-            f"Below target: {figures}. That is more than luck: calibrate again on data like this."
-        )
+        remedy = "update or calibrate again" if _is_long_run(result) else "calibrate again"
+        return f"Below target: {figures}. That is more than luck: {remedy} on data like this."
     if evidence.units_needed is not None:
         return (
             f"Too little data to tell: {figures}, but {counted(evidence.units, result.unit)} can "
@@ -84,10 +89,12 @@ def _finding(result: Evaluation) -> str:
             f"{percent(evidence.confirms_from)} to confirm. If the margins hold, about "
             f"{evidence.units_needed:,} {plural(result.unit)} in all would show it."
         )
-    return (
-        f"Consistent with the guarantee: {figures}, and at least "
-        f"{share(evidence.at_least)} with 95% confidence."
-    )
+    opening = "On target at present" if _is_long_run(result) else "Consistent with the guarantee"
+    return f"{opening}: {figures}, and at least {share(evidence.at_least)} with 95% confidence."
+
+
+def _is_long_run(result: Evaluation) -> bool:
+    return result.guarantee is not None and result.guarantee.is_long_run
 
 
 def all_objects_note(result: Evaluation) -> str:

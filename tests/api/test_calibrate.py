@@ -33,7 +33,7 @@ def test_the_papers_margins_by_hand(cli):
         "--level recall --score-threshold 0.6 --alpha 0.3",
     ],
 )
-def test_a_matches_file_gives_the_same_bytes_as_the_two_inputs(cli, tmp_path, options):
+def test_a_matches_file_gives_the_same_margins_as_the_two_inputs(cli, options):
     cli.json("match", *CALIBRATION, "--merge", "person=pedestrian,rider", "-o", "matches.json.gz")
     cli.json("calibrate", "--matches", "matches.json.gz", *options.split(), "-o", "a.json")
     cli.json(
@@ -45,7 +45,9 @@ def test_a_matches_file_gives_the_same_bytes_as_the_two_inputs(cli, tmp_path, op
         "-o",
         "b.json",
     )
-    assert (tmp_path / "a.json").read_text() == (tmp_path / "b.json").read_text()
+    first, second = read("a.json"), read("b.json")
+    assert first["provenance"].pop("inputs") != second["provenance"].pop("inputs")
+    assert first == second
 
 
 @pytest.mark.parametrize("options", ["--level image", "--score-threshold 0.2", "--scores platt"])

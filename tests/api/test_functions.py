@@ -30,7 +30,8 @@ def test_the_four_operations_give_what_the_commands_do(cli):
         "-o",
         "m.json",
     )
-    assert margins.encoded() == cpb.Margins.load("m.json").encoded()
+    no_provenance = {"provenance": None}
+    assert json.loads(margins.encoded()) | no_provenance == read("m.json") | no_provenance
     assert cpb.apply(margins, TEST[3], "out.json").enlarged == len(read("out.json"))
     printed = cli.json("evaluate", *TEST, "--margins", "m.json")["coverage"]["box"]["observed"]
     assert cpb.evaluate(TEST[1], "out.json", margins).coverage["box"].observed == printed

@@ -2,6 +2,7 @@
 
 from itertools import cycle
 from math import ceil
+from statistics import fmean
 from typing import Any
 
 from matplotlib.axes import Axes
@@ -9,6 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullFormatter, PercentFormatter, StrMethodFormatter
 
 from cpb.conformal.margins import Margins
+from cpb.conformal.tracking import Tracking
 from cpb.data.boxes import SIDES
 from cpb.evaluation.figures import CurvePoint, Residuals
 from cpb.evaluation.runs import Row
@@ -54,6 +56,25 @@ def margin_chart(margins: Margins) -> Drawing:
         "What a smaller risk costs: the margin at each alpha that the calibration data supports."
     )
     return Drawing("margin-against-alpha", figure, caption)
+
+
+def history_chart(tracking: Tracking, target: float) -> Drawing:
+    figure = Figure((_WIDTH, 3.4), layout="constrained")
+    above = figure.add_subplot(2, 1, 1, ylabel="coverage")
+    below = figure.add_subplot(2, 1, 2, sharex=above, xlabel="update", ylabel="margin, in pixels")
+    history = tracking.history
+    numbers = [update.number for update in history]
+    above.plot(numbers, [update.coverage for update in history], "o", color=BLUE, ms=3)
+    above.axhline(target, **_REFERENCE)
+    above.yaxis.set(major_formatter=PercentFormatter(1, 0), major_locator=_whole_percents())
+    pixels = [fmean(update.median_margins) for update in history]
+    below.plot(numbers, pixels, color=ORANGE, marker="s", ms=3)
+    below.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    caption = (
+        "Updates from late labels: each batch's coverage under the margins before it, and a "
+        "typical margin after it. The dashed line is the target."
+    )
+    return Drawing("updates", figure, caption)
 
 
 def resampling_chart(trial: Trial) -> Drawing:

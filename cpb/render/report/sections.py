@@ -101,13 +101,16 @@ def sections(content: ReportContent, gallery: list[Drawing]) -> list[Section]:
         )
         coverage = [tables.runs_table(runs), scope, *coverage]
     spread = [charts.curve_chart(curves)] if (curves := [c for c in content.curves if c[1]]) else []
-    if content.resampled.coverages and not content.margins.settings.per_unit:
+    settings, tracking = content.margins.settings, content.margins.tracking
+    if content.resampled.coverages and not (settings.per_unit or tracking):
         spread.append(charts.resampling_chart(content.resampled))
 
     slices = {field: some for field, some in result.slices.items() if some}
     by_slice = [c for n, item in enumerate(slices.items()) for c in charts.slice_charts(n, *item)]
     of_margins = [charts.residual_chart(content.residuals)] if content.residuals else []
     of_margins.append(charts.margin_chart(content.margins))
+    if tracking:
+        of_margins.append(charts.history_chart(tracking, 1 - settings.alpha))
     of_scores = charts.reliability_charts(result.scores) if result.scores else []
     if any(row.d_ece for row in runs.rows):
         of_scores.append(charts.d_ece_chart(runs.rows))
