@@ -1,0 +1,1 @@
+"""The rule for runtimes without Python: an ONNX graph, and test vectors for a port by hand."""
