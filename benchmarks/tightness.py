@@ -31,7 +31,7 @@ def trials(name, alpha, most_images):
         *files(name), methods="additive", correction="bonferroni", unit="box", **options
     )
     ours = compare(*files(name), methods="adaptive", unit="image", **options)
-    return ours.trials[0], paper.trials[0]
+    return [next(t for t in one.trials if t.level == "box") for one in (ours, paper)]
 
 
 def print_sets(title, tuned_on, unseen=(), alpha=0.1, most_images=np.inf):

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from cpb.support.arrays import Floats, Hashes, Ints, Mask
+from cpb.support.parallel import in_threads
 
 Sides = tuple[float, float, float, float]
 
@@ -14,6 +15,7 @@ SIDES = ("x_min", "y_min", "x_max", "y_max")
 OUTWARD = np.array([-1.0, -1.0, 1.0, 1.0])
 # Lengths closer than this are equal: x + w and its like are not exact in floating point.
 SLACK = 1e-9
+_LEAST_ROWS_FOR_THREADS = 200_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,7 +81,9 @@ class BoxColumns:
                 pieces.append(np.full((len(part), *shapes[name]), np.nan) if missing else values)
             return np.concatenate(pieces)
 
-        return cls(**{name: joined_column(name) for name in shapes})
+        # Filling fresh memory is slow, so large columns are joined side by side.
+        for_each = in_threads if sum(map(len, parts)) > _LEAST_ROWS_FOR_THREADS else map
+        return cls(**dict(zip(shapes, for_each(joined_column, list(shapes)))))
 
 
 @dataclass(frozen=True)

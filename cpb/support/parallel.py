@@ -40,7 +40,7 @@ def in_processes(
     work: Callable[[Item], Result], items: Sequence[Item], least: int = 2
 ) -> Generator[Result, None, None]:
     """`map(work, items)`, on all cores if there are `least` items and forking is safe."""
-    if len(items) >= least and cores() > 1 and _can_fork():
+    if len(items) >= least and cores() > 1 and can_fork():
         from cpb.support.workers import Workers
 
         def job(index: int) -> Result:
@@ -55,7 +55,7 @@ def in_processes(
     yield from map(work, items)
 
 
-def _can_fork() -> bool:
+def can_fork() -> bool:
     """A fork would copy the locks that other threads hold, and a daemon may have no children."""
     import multiprocessing
 

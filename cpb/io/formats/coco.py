@@ -12,6 +12,7 @@ from msgspec import UNSET, Raw
 
 from cpb.data.keys import ClassKey, Fields, Id, ImageKey, as_flag, plain_id, scalar_fields
 from cpb.io.conventions import Convention, TruthRules
+from cpb.io.formats.coco_plain import read_bare_results
 from cpb.io.formats.coco_records import (
     NULL,
     Attributes,
@@ -56,6 +57,9 @@ class Results(Layout):
         return parse_records(chunk, read_annotations if request.floor is None else read_detections)
 
     def read(self, chunk: bytes, request: Request) -> Listing:
+        may_be_bare = request.floor is not None and self.traits.has_ids
+        if may_be_bare and (listing := read_bare_results(chunk, request.floor or 0)):
+            return listing
         records, boxless, outlined = self.parse(chunk, request)
         reader = BoxReader(records, request, self.box_key, "[{}]".format, boxless=boxless)
         # Images come from all records, so that how they are joined does not depend on the floor.
@@ -110,6 +114,9 @@ class DataSet(Results):
         self.traits = Traits("COCO data set", tables.lists_images, truth_rules=_truth_rules)
         self.entries = tables.image_entries
         self.images, self.categories = tables.images, tables.categories
+
+    def without_tables(self) -> Layout:
+        return Results()
 
     def with_names(self, listing: Listing) -> Listing:
         classes = [

@@ -88,7 +88,8 @@ class CocoOrBdd(Format):
 def read_json(source: Source, request: Request, settings: ReadingSettings) -> BoxFile:
     document = open_document(source)
     layout = document.layout
-    parts = list(document.records.map(partial(layout.read, request=request), Listing.joined))
+    read_chunk = partial(layout.without_tables().read, request=request)
+    parts = list(document.records.map(read_chunk, Listing.joined, can_pickle=True))
     listing = layout.with_all_tables(Listing.joined(parts))
     traits = replace(layout.traits, name="") if document.is_blank else layout.traits
     return BoxFile(source.label, listing, layout.convention(settings), traits)

@@ -9,7 +9,8 @@ import re
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, suppress
 from dataclasses import dataclass
-from typing import TypeVar
+from functools import partial
+from typing import Generic, TypeVar
 
 import numpy as np
 
@@ -18,13 +19,13 @@ from cpb.io.formats.json.decoding import raw_records
 from cpb.io.formats.json.faults import FAULTS, explain_fault, is_truncation
 from cpb.io.sources import Text, release
 from cpb.support.errors import DataError
-from cpb.support.parallel import in_processes
+from cpb.support.parallel import can_fork, cores, in_processes
 
 Result = TypeVar("Result")
 Span = tuple[int, int]
 
 CHUNK_BYTES, PIECE_BYTES = 2 << 20, 256 << 10
-_LEAST_CHUNKS_FOR_PROCESSES = 6
+_LEAST_CHUNKS_FOR_PROCESSES, _LEAST_CHUNKS_FOR_FRESH_PROCESSES = 6, 32
 _MOST_MISSED_CUTS_IN_A_ROW = 1
 _BETWEEN_ITEMS = re.compile(rb"\}\s*,\s*\{")
 BETWEEN_LINES = re.compile(rb"\}([ \t]*[\r\n]\s*)\{")
@@ -35,11 +36,11 @@ def _lines_as_array(lines: bytes | memoryview) -> bytes:
     return b"[%b]" % BETWEEN_LINES.sub(b"},\n{", lines)
 
 
-def _attempt_all(
-    attempt: Callable[[Span], Result], spans: list[Span]
-) -> Generator[tuple[Span, Result], None, None]:
-    with closing(in_processes(attempt, spans, _LEAST_CHUNKS_FOR_PROCESSES)) as results:
-        yield from zip(spans, results)
+@dataclass(frozen=True)
+class _Task(Generic[Result]):
+    work: Callable[[bytes], Result]
+    join: Callable[[list[Result]], Result]
+    can_pickle: bool
 
 
 @dataclass(frozen=True)
@@ -55,50 +56,72 @@ class Records:
     records_before: int = 0
 
     def map(
-        self, work: Callable[[bytes], Result], join: Callable[[list[Result]], Result]
+        self,
+        work: Callable[[bytes], Result],
+        join: Callable[[list[Result]], Result],
+        can_pickle: bool = False,
     ) -> Iterator[Result]:
         """`work` on each chunk, as a JSON array, in order. A fault becomes a `DataError`.
 
         A chunk is worked on in pieces that fit the processor's cache, and `join` joins those.
+        If both `can_pickle`, all cores are used also where processes cannot be forked.
         """
-
-        def attempt(span: Span) -> Result | Exception:
-            try:
-                with suppress(*FAULTS):
-                    return join(
-                        [work(self._chunk(piece)) for piece in self._cut(span, PIECE_BYTES)]
-                    )
-                return work(self._chunk(span))
-            except FAULTS as fault:
-                return fault
-            finally:
-                release(self.text)
-
         done: list[Span] = []
-        with closing(self._attempt_in_order(attempt)) as attempts:
+        task = _Task(work, join, can_pickle)
+        with closing(self._attempt_in_order(task)) as attempts:
             for span, result in attempts:
                 if isinstance(result, Exception):
                     raise self._explained(result, span, done)
                 done.append(span)
                 yield result
 
+    def attempt(self, task: _Task[Result], span: Span) -> Result | Exception:
+        try:
+            with suppress(*FAULTS):
+                pieces = self._cut(span, PIECE_BYTES)
+                return task.join([task.work(self._chunk(piece)) for piece in pieces])
+            return task.work(self._chunk(span))
+        except FAULTS as fault:
+            return fault
+        finally:
+            release(self.text)
+
+    def _attempt_all(
+        self, task: _Task[Result], spans: list[Span]
+    ) -> Generator[tuple[Span, Result | Exception], None, None]:
+        is_worth_starting = len(spans) >= _LEAST_CHUNKS_FOR_FRESH_PROCESSES and cores() > 1
+        if task.can_pickle and is_worth_starting and not can_fork():
+            from cpb.support.fresh_workers import in_fresh_processes
+
+            attempt = partial(_attempt_on_copy, task, self.are_lines)
+            results = in_fresh_processes(attempt, map(self._copy, spans), cores())
+        else:
+            results = in_processes(partial(self.attempt, task), spans, _LEAST_CHUNKS_FOR_PROCESSES)
+        with closing(results):
+            yield from zip(spans, results)
+
+    def _copy(self, span: Span) -> bytes:
+        text = bytes(self.view[span[0] : span[1]])
+        release(self.text)
+        return text
+
     def _attempt_in_order(
-        self, attempt: Callable[[Span], Result]
-    ) -> Generator[tuple[Span, Result], None, None]:
+        self, task: _Task[Result]
+    ) -> Generator[tuple[Span, Result | Exception], None, None]:
         """Each chunk with its result. A chunk that a wrong guess cut short is done again."""
         end = len(self.view)
-        with closing(_attempt_all(attempt, self._guess_chunks())) as attempts:
+        with closing(self._attempt_all(task, self._guess_chunks())) as attempts:
             for span, result in attempts:
                 if is_truncation(result) and span[1] < end:  # most wrong guesses come alone
                     next_span, _ = next(attempts)
                     span = (span[0], next_span[1])
-                    result = attempt(span)
+                    result = self.attempt(task, span)
                 if is_truncation(result) and span[1] < end:
                     break
                 yield span, result
             else:
                 return
-        yield from _attempt_all(attempt, self._cut_exactly((span[0], end)))
+        yield from self._attempt_all(task, self._cut_exactly((span[0], end)))
 
     def _guess_chunks(self) -> list[Span]:
         chunks = []
@@ -152,3 +175,7 @@ class Records:
             return None
         depth = np.cumsum(np.where(window[braces] == ord("{"), 1, -1))
         return _BETWEEN_ITEMS.match(self.view, position + int(braces[depth.argmin()]))
+
+
+def _attempt_on_copy(task: _Task[Result], are_lines: bool, text: bytes) -> Result | Exception:
+    return Records("", text, memoryview(text), are_lines).attempt(task, (0, len(text)))

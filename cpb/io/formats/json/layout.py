@@ -24,6 +24,10 @@ class Layout(ABC):
     @abstractmethod
     def read(self, chunk: bytes, request: Request) -> Listing: ...
 
+    def without_tables(self) -> "Layout":
+        """A layout that reads chunks alike, and is small enough to send to another process."""
+        return self
+
     def with_names(self, listing: Listing) -> Listing:
         """`listing` with what the file's own tables say about its images and classes."""
         return listing
