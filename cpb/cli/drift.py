@@ -3,7 +3,9 @@ from typing import Annotated, Any
 from cpb.cli.options import Detections, MarginFile, switch
 from cpb.cli.output import GATE_FAILED, Output, note_left_out
 
-_CHECK = switch("--check", "Exit 3 on a change that is large, and more than chance.")
+_CHECK = switch(
+    "--check", "Exit 3 on a large change that chance and the calibration's videos do not explain."
+)
 
 
 def drift(
