@@ -28,7 +28,11 @@ class Enlarger(Unlabelled):
     def edit(self, records: BoxFile) -> Edits:
         margins, listing, file = self.margins, records.listing, records.label
         label = margins.labels_of(
-            listing.class_keys, self.settings, file, self.classes, records.traits.has_synonyms
+            listing.class_keys,
+            self.settings,
+            file,
+            self.classes_for(records),
+            records.traits.has_synonyms,
         )
         found, sizes = self.detections(records, label)
         result = margins.enlarge(found, sizes, file, "To read it that way: --normalised")

@@ -73,6 +73,10 @@ def stem(name: str) -> str:
     return _EXTENSION.sub("", base)
 
 
+def is_picture_name(name: str) -> bool:
+    return bool(_EXTENSION.search(name.lower()))
+
+
 def sizes_needed(purpose: str, lack: str) -> DataError:
     return DataError(
         f"{purpose} needs the size of each image, and {lack}. Give --image-size WIDTHxHEIGHT, or "

@@ -119,6 +119,8 @@ class Traits:
     has_synonyms: bool = False  # its person may be the truth's pedestrian, and its bike a bicycle
     # It has normalised boxes and no sizes, so `apply` may use the size of calibration's pictures.
     borrows_image_size: bool = False
+    counts_classes_from_zero: bool = False  # always, as YOLO's text files do
+    no_common_image_hint: str = ""  # as the truth: a likely cause if no detection is on its images
     # The orders that are tried, to name the mistake, if the boxes find too few objects.
     orders_to_try: tuple[BoxFormat, ...] = get_args(BoxFormat)
     # The rules for a whole ground truth, which may be many files.

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+import msgspec
 import numpy as np
 
 from cpb.conformal.margins import Margins
@@ -25,6 +26,13 @@ class Unlabelled:
     @cached_property
     def classes(self) -> ClassTable:
         return self.index.classes(self.margins.classes)
+
+    def classes_for(self, read: BoxFile) -> ClassTable:
+        """YOLO's text files count from 0, whatever the ids of calibration's predictions.json."""
+        is_settled = self.index.class_ids or self.settings.class_offset is not None
+        if read.traits.counts_classes_from_zero and self.classes.yolo_ids and not is_settled:
+            return msgspec.structs.replace(self.classes, ids=self.classes.yolo_ids)
+        return self.classes
 
     def detections(self, read: BoxFile, label: Ints) -> tuple[Boxes, Floats]:
         """The boxes in corners, and each one's image size or NaN. `label` is for each class key.

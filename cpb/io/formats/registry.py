@@ -6,14 +6,17 @@ from cpb.io.formats.memory.data_frames import DataFrames
 from cpb.io.formats.memory.format import MemoryFormat
 from cpb.io.formats.memory.parsed_json import ParsedJson
 from cpb.io.formats.memory.per_image import PerImage
+from cpb.io.formats.mot.format import Mot
 from cpb.io.formats.tables.format import Tables
+from cpb.io.formats.voc.format import Voc
+from cpb.io.formats.yolo.format import YoloProject, YoloText
 from cpb.support.errors import DataError
 
 # JSON is told by its content, under any name and from a pipe, so it gets what no other claims.
 JSON = CocoOrBdd()
 
 # The first that recognises an input reads it.
-FORMATS: tuple[Format, ...] = (Tables(), JSON)
+FORMATS: tuple[Format, ...] = (Mot(), Voc(), Tables(), YoloProject(), YoloText(), JSON)
 MEMORY_FORMATS: tuple[MemoryFormat, ...] = (PerImage(), ParsedJson(), DataFrames())
 
 # `apply` reads standard input in this format alone.

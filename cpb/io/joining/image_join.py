@@ -19,6 +19,8 @@ _AMBIGUOUS = -2
 _Path = tuple[str, ...]
 _Frame = tuple[str, str | None, Id]  # name, video and frame id
 _SEPARATOR = re.compile(r"[/\\]")
+# Tracking data sets keep the numbered frames of every video in VIDEO/img1, which names no video.
+_FRAMES_FOLDER = re.compile(r"(?<=.)[/\\]img1(?=[/\\]\d{6})")
 
 
 class ImageJoin:
@@ -135,6 +137,8 @@ class ImageJoin:
         for start in range(len(path)):
             if path[start:] in self._endings:
                 return self._endings[path[start:]], len(path) - start
+            if start == len(path) - 2 and (frame := _numbered(*path[-2:])) in self._numbered_frames:
+                return self._numbered_frames[frame], 2
         return NOT_FOUND, 0
 
     @cached_property
@@ -149,6 +153,14 @@ class ImageJoin:
             for key in product([name], {video, None}, [id, None] if is_frame_id(id) else []):
                 frames[key] = _AMBIGUOUS if key in frames else row
         return frames
+
+    @cached_property
+    def _numbered_frames(self) -> dict[object, int]:
+        """The frames of videos by folder and number, so that frame 1 meets 000001.jpg."""
+        frames = zip(self._paths, self._images.videos)
+        return _index(
+            [_numbered(*path[-2:]) if video and path[1:] else None for path, video in frames]
+        )
 
     @cached_property
     def _numbers(self) -> dict[object, int]:
@@ -185,7 +197,13 @@ def _number(name: str) -> int | None:
     return int(name) if name.isdecimal() and len(name) < 100 else None
 
 
+def _numbered(folder: str, name: str) -> tuple[str, int] | None:
+    number = _number(name)
+    return None if number is None else (folder, number)
+
+
 def _path(name: str, video: str | None) -> _Path:
     """A name's folders and stem. The video stands in for the folder of a bare name."""
+    name = _FRAMES_FOLDER.sub("", name) if "img1" in name else name
     folders = _SEPARATOR.split(name)[:-1] or _SEPARATOR.split(video or "")
     return (*(fold_name(folder) for folder in folders if folder not in ("", ".")), stem(name))

@@ -55,7 +55,11 @@ class InputPair:
     def with_detector_ids(self, classes: ClassTable) -> ClassTable:
         """`classes` with the ids that the detector uses, where those are not the truth's."""
         ids = self.class_ids or self.index.class_ids
-        return msgspec.structs.replace(classes, ids=ids) if ids else classes
+        if not ids:
+            return classes
+        is_yolo = self.truth.file.traits.counts_classes_from_zero
+        yolo_ids = self.truth.classes.ids if is_yolo and ids != self.truth.classes.ids else {}
+        return msgspec.structs.replace(classes, ids=ids, yolo_ids=yolo_ids)
 
 
 def load(gt: Input, dt: Input, settings: Settings, floor: float) -> Dataset:
@@ -248,5 +252,5 @@ def _no_common_image(truth: Truth, file: str, keys: list[ImageKey], index: str |
         f"{file} and {truth.file.label} have no image in common: the detections are on {theirs}, "
         f"and the truth starts with {listed(ours)}. Check that the files belong together. If the "
         "ids refer to another COCO file, give it with --dt-index FILE (and --dt-classes, if it "
-        "does not name the detector's classes)."
+        f"does not name the detector's classes). {truth.file.traits.no_common_image_hint}".strip()
     )

@@ -1,0 +1,1 @@
+"""YOLO projects as Ultralytics reads them, and the text files that its `save_txt` writes."""
