@@ -1,15 +1,13 @@
 """How often the gate, the slice marks and `drift` fire, rightly and wrongly."""
 
-from collections import Counter
 from dataclasses import replace
 
 import numpy as np
 
 from benchmarks.real_data import files, print_table
 from cpb.conformal.calibration import calibrate_margins
-from cpb.conformal.profile import profile
 from cpb.evaluation.claim import units_of_test_set
-from cpb.evaluation.drift import drift_between
+from cpb.evaluation.drift import find_drift
 from cpb.evaluation.result import evaluate_coverage, find_coverage
 from cpb.evaluation.verdict import FAILING
 from cpb.io.joining.loading import load
@@ -37,9 +35,8 @@ def alarms(calibration, test, settings, claimed_alpha=None):
     )
     result = evaluate_coverage(test, coverage, units, settings, margins)
     marks = [one.coverage.below_target for some in result.slices.values() for one in some]
-    before = margins.summary.profile
-    now = profile(test.detections, units.of_image, len(test.classes.names), before)
-    drifted = drift_between(margins, now, Counter(test.left_out)).drifted
+    # A part keeps the whole table of images, so the detection rate is left out here.
+    drifted = find_drift(margins, test.detections, test.images, None, test.left_out).drifted
     return result.verdict in FAILING, result.verdict == "consistent", any(marks), marks[-1], drifted
 
 
