@@ -36,7 +36,7 @@ wheel-test: .venv/installed-dev
 	$(BIN)/python -m build --wheel --outdir dist .
 	PYTHON=$(PYTHON) bash .ci/try-install dist/*.whl
 
-bench: .venv/installed
+bench: .venv/installed-dev
 	$(BIN)/python -m benchmarks.speed build/bench $(ROWS)
 
 constraints:

@@ -33,6 +33,7 @@ AGREEMENT = 1e-5
 # The arguments of cpb for each kind of work.
 WORK = {
     "match": "match --gt {gt} --dt {dt} --score-threshold 0 --matcher greedy",
+    "parquet": "match --gt {gt_table} --dt {dt_table} --score-threshold 0 --matcher greedy",
     "hungarian": "match --gt {gt} --dt {dt} --score-threshold 0",
     "ap": "evaluate --gt {gt} --dt {dt} --ap",
     "calibrate": "calibrate --gt {gt} --dt {dt} -o {margins}",
@@ -46,29 +47,36 @@ WORK = {
     "report": "report --gt {gt} --dt {dt} --margins {margins} -o {out}/report.html",
     "help": "--help",
 }
-# What the evaluators do beside each kind of work. Only match and ap are the same work as theirs.
+# What the evaluators do beside each kind of work. Only match, parquet and ap are the same work as theirs.
 EVALUATORS_WORK = {
     "match": "match",
+    "parquet": "match",
     "hungarian": "match",
     "ap": "ap",
     "calibrate": "match",
     "evaluate": "match",
 }
-ON_FILES = [work for work in WORK if work != "help"]
+ON_FILES = [work for work in WORK if work not in ("help", "parquet")]
 WORK_BY_WORKLOAD = {
-    "large": [work for work in ON_FILES if work not in ("compare", "report")],
+    "large": ["parquet", *(work for work in ON_FILES if work not in ("compare", "report"))],
     "large-bdd": ["match", "calibrate", "evaluate", "apply"],
     "tenth": ON_FILES,
     "many-classes": ON_FILES,
     "crowded": ON_FILES,
     "50-boxes": ["match", "ap", "level-image"],
     "500-boxes": ["match", "ap", "level-image"],
-    "sample": list(WORK),
+    "sample": [*ON_FILES, "help"],
 }
 WITH_EVALUATORS = ("large", "tenth", "many-classes", "crowded")
 TEN_TIMES_SMALLER = {"large": "tenth", "500-boxes": "50-boxes"}
 # The most time that cpb should take, as a ratio to the fastest evaluator.
-TARGETS = {"large/match": 0.9, "large/ap": 0.9, "large/calibrate": 1.0, "large/evaluate": 1.3}
+TARGETS = {
+    "large/parquet": 0.5,
+    "large/match": 0.9,
+    "large/ap": 0.9,
+    "large/calibrate": 1.0,
+    "large/evaluate": 1.3,
+}
 
 
 class Row(NamedTuple):
@@ -108,6 +116,7 @@ def cpb_command(folder, row):
     gt, dt = prepare_inputs(folder, row.workload)
     out = folder / "out" / row.workload
     paths = {"gt": gt, "dt": dt, "out": out, "margins": out / "margins.json"}
+    paths |= {"gt_table": gt.with_suffix(".parquet"), "dt_table": dt.with_suffix(".parquet")}
     return (CPB, *(word.format(**paths) for word in WORK[row.work].split()))
 
 
@@ -138,10 +147,10 @@ def script_commands(folder, row):
 
 def check_agreement(row, command, evaluators):
     """Stop unless the evaluators find the pairs, or the AP, that cpb does."""
-    if row.work not in ("match", "ap") or not evaluators:
+    if row.work not in ("match", "parquet", "ap") or not evaluators:
         return
     result = json.loads(run([*command, "--json"]))
-    ours = result["pairs"] if row.work == "match" else result["ap"]["ap"]
+    ours = result["ap"]["ap"] if row.work == "ap" else result["pairs"]
     theirs = {n: json.loads(run([*c, "--check"]).splitlines()[-1]) for n, c in evaluators.items()}
     print(f"{row}: cpb gives {ours}, and its peers {theirs}", file=sys.stderr)
     if any(abs(value - ours) > AGREEMENT * ours for value in theirs.values()):

@@ -43,6 +43,24 @@ def write_workload(folder, name):
             draft.replace(path)
 
 
+def write_parquet(folder, name):
+    """The same boxes as two tables, beside the workload's JSON files."""
+    import pyarrow
+    import pyarrow.parquet
+
+    write_workload(folder, name)
+    for stem in ("gt", "dt"):
+        path = folder / name / f"{stem}.parquet"
+        if not path.exists():
+            content = json.loads(path.with_suffix(".json").read_bytes())
+            records = content["annotations"] if stem == "gt" else content
+            keys = ("image_id", "category_id", "iscrowd" if stem == "gt" else "score")
+            columns = {key: [record[key] for record in records] for key in keys}
+            columns |= zip(("x", "y", "width", "height"), zip(*(r["bbox"] for r in records)))
+            pyarrow.parquet.write_table(pyarrow.table(columns), path.with_suffix(".part"))
+            path.with_suffix(".part").replace(path)
+
+
 if __name__ == "__main__":
     for name in sys.argv[2:] or WORKLOADS:
-        write_workload(Path(sys.argv[1]), name)
+        (write_parquet if name == "large" else write_workload)(Path(sys.argv[1]), name)
