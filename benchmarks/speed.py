@@ -47,7 +47,7 @@ WORK = {
     "report": "report --gt {gt} --dt {dt} --margins {margins} -o {out}/report.html",
     "help": "--help",
 }
-# What the evaluators do beside each kind of work. Only match, parquet and ap are the same work as theirs.
+# What the evaluators do beside each kind of work. Only match, parquet and ap are the same work.
 EVALUATORS_WORK = {
     "match": "match",
     "parquet": "match",

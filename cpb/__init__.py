@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from cpb.api.compare import compare
     from cpb.api.drift import drift
     from cpb.api.evaluate import evaluate
+    from cpb.api.export import export
     from cpb.api.margins import ConformalBoxes, Margins
     from cpb.api.match import match
     from cpb.api.report import report
@@ -29,6 +30,7 @@ __all__ = [
     "compare",
     "drift",
     "evaluate",
+    "export",
     "match",
     "report",
     "split",

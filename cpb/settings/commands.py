@@ -28,6 +28,7 @@ COMMAND_KEYS: dict[str, tuple[str, ...]] = {
         *(*MATCHING, *READING),
     ),
     "drift": READING,
+    "export": ("class_offset", "dt_classes"),
     "report": (*_EVALUATING, *READING),
 }
 
