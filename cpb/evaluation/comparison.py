@@ -17,6 +17,7 @@ from cpb.settings.combined import Settings
 from cpb.settings.guarantee import Correction, LevelName, MethodName
 from cpb.support.arrays import Mask
 from cpb.support.parallel import in_processes
+from cpb.support.progress import with_progress_if_slow
 from cpb.support.results import Result
 
 _ALPHAS, USUAL_ALPHA = (0.3, 0.1, 0.05), 0.1
@@ -87,7 +88,8 @@ def compare_settings(
             for option in options
         ]
 
-    by_trial = iter(zip(*in_processes(run_split, range(splits))))
+    each = in_processes(run_split, range(splits))
+    by_trial = iter(zip(*with_progress_if_slow(each, splits, "Trying splits")))
     outcomes = {name: [list(next(by_trial)) for _ in options] for name in detectors}
     trials = [
         summarise_trial(name, option, some)

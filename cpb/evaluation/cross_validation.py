@@ -22,6 +22,7 @@ from cpb.settings.combined import Settings
 from cpb.support.arrays import Floats, Ints, Mask, rows_by_value
 from cpb.support.errors import UnsupportedError
 from cpb.support.parallel import in_processes
+from cpb.support.progress import with_progress_if_slow
 
 FOLDS = 10
 MOST_VIDEOS_LEFT_OUT_SINGLY = 30
@@ -77,7 +78,8 @@ def cross_validate(data: Dataset, units: Units, settings: Settings, margins: Mar
 
     numbers = range(int(fold_of_image.max()) + 1)
     is_large = len(data.objects) >= _LEAST_OBJECTS_FOR_PROCESSES
-    folds = list(in_processes(hold_out, numbers) if is_large else map(hold_out, numbers))
+    each = in_processes(hold_out, numbers) if is_large else map(hold_out, numbers)
+    folds = list(with_progress_if_slow(each, len(numbers), "Cross-validating"))
     data, coverage = _join_folds(folds, data, margins)
     claim = Claim(coverage, units, independent, margins)
     judging = replace(margins.settings, slice=settings.slice)

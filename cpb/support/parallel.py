@@ -16,6 +16,10 @@ _BLOCK_ROWS = 1 << 14
 _is_worker = False
 
 
+def is_worker() -> bool:
+    return _is_worker
+
+
 def cores() -> int:
     """The cores to spread work over. In a worker process that is one: the others are taken."""
     return 1 if _is_worker else usable_cores()

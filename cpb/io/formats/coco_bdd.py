@@ -22,6 +22,7 @@ from cpb.settings.reading import ReadingSettings
 from cpb.support.arrays import batches
 from cpb.support.errors import DataError, UsageError
 from cpb.support.parallel import in_processes
+from cpb.support.progress import with_progress_if_slow
 
 _BYTES_PER_OPENING = 20_000  # opening a file costs about as much as parsing this many
 
@@ -89,7 +90,10 @@ def read_json(source: Source, request: Request, settings: ReadingSettings) -> Bo
     document = open_document(source)
     layout = document.layout
     read_chunk = partial(layout.without_tables().read, request=request)
-    parts = list(document.records.map(read_chunk, Listing.joined, can_pickle=True))
+    chunks = document.records.map(read_chunk, Listing.joined, can_pickle=True)
+    parts = list(
+        with_progress_if_slow(chunks, len(document.records.view) // CHUNK_BYTES, "Reading")
+    )
     listing = layout.with_all_tables(Listing.joined(parts))
     traits = replace(layout.traits, name="") if document.is_blank else layout.traits
     return BoxFile(source.label, listing, layout.convention(settings), traits)
