@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 import cpb
 from cpb.conformal.methods.learned import Standard
+from cpb.conformal.rule import Quantiles
 from cpb.io.export import graph
 from cpb.io.export.interface import Inputs
 from tests.export import port
@@ -36,7 +37,9 @@ def any_margins(request, margin_file):
         return cpb.Margins.load(ROOT / f"tests/version_1/{name[3:]}.json")
     if name == "standard":
         margins = cpb.Margins.load(margin_file)
-        return replace(margins, rule=replace(margins.rule, shape=Standard(), border_overhang=1.0))
+        rule = replace(margins.rule, shape=Standard(), border_overhang=1.0)
+        crosses_in_x = Quantiles((-2.0, 0.5, -2.0, 0.5))
+        return replace(margins, rule=rule.with_quantiles([crosses_in_x]))
     return cpb.calibrate(CALIBRATION[1], CALIBRATION[3], **OPTIONS[name])
 
 
