@@ -6,7 +6,7 @@ from cpb.conformal.pictures import PictureSizes
 
 
 class InputFile(Struct):
-    role: str  # "ground truth", "detections", "matches" or "index"
+    role: str  # "ground truth", "label files", "detections", "matches" or "index"
     name: str | None  # without its folder; None for data in memory or from a pipe
     sha256: str | None
 

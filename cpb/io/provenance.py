@@ -1,14 +1,22 @@
 """Recording the inputs that margins come from."""
 
+import hashlib
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from operator import itemgetter
+from pathlib import Path
 
 from cpb import __version__
 from cpb.conformal.pictures import PictureSizes
 from cpb.conformal.provenance import InputFile, Provenance
 from cpb.data.dataset import Dataset
+from cpb.io.formats.format import Location
+from cpb.io.formats.registry import format_of
+from cpb.io.formats.yolo.format import YoloProject
+from cpb.io.formats.yolo.project import Project, open_project
 from cpb.io.inputs import Input, can_read_again, digest_of, path_of
+from cpb.support import files
 
 
 @contextmanager
@@ -28,7 +36,7 @@ def recording_provenance(
         ]
         yield lambda threshold: Provenance(
             __version__,
-            [one.result() for one in pending],
+            [file for one in pending for file in one.result()],
             len(data.images),
             len(data.objects),
             int((data.detections.scores >= threshold).sum()),
@@ -36,10 +44,25 @@ def recording_provenance(
         )
 
 
-def _identify_input(role: str, given: Input) -> InputFile:
+def _identify_input(role: str, given: Input) -> list[InputFile]:
     path = path_of(given)
     if path is None or not can_read_again(path):
-        return InputFile(role, None, None)
-    name = path.name or "."
+        return [InputFile(role, None, None)]
     # A file's name may be any bytes, and JSON takes only Unicode.
-    return InputFile(role, name.encode(errors="backslashreplace").decode(), digest_of(path))
+    name = (path.name or ".").encode(errors="backslashreplace").decode()
+    location = Location(path, is_truth=True)
+    if role != "ground truth" or not isinstance(format_of(location), YoloProject):
+        return [InputFile(role, name, digest_of(path))]
+    # A data.yaml, or a folder of pictures, stays the same when the labels that it leads to change.
+    labels = InputFile("label files", name, _digest_of_labels(open_project(location)))
+    return [InputFile(role, name, digest_of(path)), labels] if path.is_file() else [labels]
+
+
+def _digest_of_labels(project: Project) -> str:
+    """The SHA-256 of a line for each label file: its own digest, and its image's name."""
+    lines = "".join(
+        f"{files.digest(Path(sample.labels))}  {name}\n"
+        for name, sample in sorted(zip(project.image_names, project.samples), key=itemgetter(0))
+        if sample.labels
+    )
+    return hashlib.sha256(lines.encode(errors="surrogateescape")).hexdigest()
