@@ -15,7 +15,9 @@ if TYPE_CHECKING:
     from cpb.api.margins import ConformalBoxes, Margins
     from cpb.api.match import match
     from cpb.api.report import report
+    from cpb.api.show import show
     from cpb.api.split import split
+    from cpb.api.update import update
 
 __version__ = "0.2.0"
 __all__ = [
@@ -33,7 +35,9 @@ __all__ = [
     "export",
     "match",
     "report",
+    "show",
     "split",
+    "update",
 ]
 
 

@@ -15,7 +15,19 @@ from typing import Annotated
 import typer
 
 from cpb import __version__
-from cpb.cli import apply, calibrate, compare, drift, evaluate, export, match, report, split
+from cpb.cli import (
+    apply,
+    calibrate,
+    compare,
+    drift,
+    evaluate,
+    export,
+    match,
+    report,
+    show,
+    split,
+    update,
+)
 from cpb.cli.options import Command, switch, with_shared_options
 from cpb.cli.output import log, print_json, typed_command
 from cpb.render.plain import printable
@@ -24,10 +36,10 @@ from cpb.support.errors import CpbError, UsageError
 _MAIN, _EVIDENCE, _FIELD = "The main job", "More evidence", "In the field"
 COMMANDS: dict[Command, str] = {
     **dict.fromkeys([match.match, calibrate.calibrate, apply.apply, evaluate.evaluate], _MAIN),
-    **dict.fromkeys([report.report, split.split, compare.compare, drift.drift], _EVIDENCE),
-    export.export: _FIELD,
+    **dict.fromkeys([report.report, split.split, compare.compare], _EVIDENCE),
+    **dict.fromkeys([show.show, export.export, drift.drift, update.update], _FIELD),
 }
-_WITH_FORMATS = ("evaluate", "compare", "drift")
+_WITH_FORMATS = ("evaluate", "compare", "drift", "show")
 _INTERRUPTED, _PIPE_CLOSED = 130, 141
 
 

@@ -63,7 +63,10 @@ OptionalTruth = Annotated[str | None, path_option("--gt", help=_TRUTH)]
 OptionalDetections = Annotated[str | None, path_option("--dt", help=_DETECTIONS)]
 Truths = Annotated[list[str], path_option("--gt", help=_TRUTH + _NAMED, several=True)]
 Runs = Annotated[list[str], path_option("--dt", help=_DETECTIONS + _NAMED, several=True)]
-_PHOTOGRAPHS = "Draw the report's examples on these photographs, which it then contains."
+_PHOTOGRAPHS = (
+    "Draw the report's examples on these photographs, which it then contains. "
+    "For a YOLO project's own: auto."
+)
 Photographs = Annotated[str | None, path_option("--images", metavar="FOLDER", help=_PHOTOGRAPHS)]
 MarginFile = Annotated[str, path_option("--margins", metavar="FILE", help="From `cpb calibrate`.")]
 

@@ -29,6 +29,7 @@ COMMAND_KEYS: dict[str, tuple[str, ...]] = {
     ),
     "drift": READING,
     "export": ("class_offset", "dt_classes"),
+    "update": READING,
     "report": (*_EVALUATING, *READING),
 }
 

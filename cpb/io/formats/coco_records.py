@@ -116,6 +116,12 @@ def _refuse_other_layout(record: Record, row: int) -> None:
     """A record without `bbox` may hold its box in another form, and must not pass for blank."""
     if "bbox" in record:
         return
+    if "rbox" in record:
+        raise bad_field(
+            f"[{row}]",
+            "`rbox` is an oriented box, and cpb bounds upright boxes only, so the record needs "
+            "the upright box around it as `bbox`",
+        )
     for key in sorted(record.keys() - {"segmentation", "attributes"}):
         if _COORDINATE_KEY.search(key) or _FILLED_LIST_OR_OBJECT.match(record[key]):
             raise bad_field(f"[{row}]", f"there is no `bbox`, but perhaps a box under {key!r}")
