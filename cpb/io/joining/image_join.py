@@ -62,13 +62,16 @@ class ImageJoin:
 
     def by_stem(self, ids: list[Id]) -> list[int]:
         """Ultralytics writes a file's stem as its id, as a number if it is all digits."""
-        named = (
-            self._by_path(_path(id, None))[0] if isinstance(id, str) else NOT_FOUND for id in ids
-        )
+        named = (self._by_one_stem(id) if isinstance(id, str) else NOT_FOUND for id in ids)
         return [
             self._numbers.get(plain_id(id), NOT_FOUND) if image == NOT_FOUND else image
             for id, image in zip(ids, named)
         ]
+
+    def _by_one_stem(self, id: str) -> int:
+        """The stem of a.png.jpg is a.png, so an id that looks like a file's name may be a stem."""
+        image = self._by_path(_path(id, None))[0]
+        return self._by_path(_path(f"{id}.jpg", None))[0] if image == NOT_FOUND else image
 
     def _by_id_or_stem(self, ids: list[Id], meaning: str | None) -> list[int]:
         if not ids or meaning == "stems":
