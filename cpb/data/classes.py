@@ -34,8 +34,9 @@ class ClassTable(Struct, dict=True):
     labels: dict[str, int]  # each name that a file may use: its index in `names`, or UNSELECTED
     ids: dict[str, str]  # the name of each class id
     bdd: bool = False  # whether the truth is BDD100K, whose renames then apply
-    # The ids of a YOLO truth and of its text files, if the detector's `ids` are other ones.
+    # If the truth is YOLO's: the ids of its text files, and whether the detections were such.
     yolo_ids: dict[str, str] = {}
+    has_ids_of_yolo_text: bool = False
 
     def __post_init__(self) -> None:
         if not all(UNSELECTED <= label < len(self.names) for label in self.labels.values()):

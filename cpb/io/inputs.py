@@ -32,13 +32,19 @@ def digest_of(given: Input) -> str | None:
     """The SHA-256 of a file; None for a pipe or data in memory.
 
     For a folder, it is the digest of the lines that `sha256sum` prints for its files, by name.
+    Likewise for a file that points to others, as data.yaml does: for it, and then for those.
     """
     path = path_of(given)
     if path is None or not can_read_again(path):
         return None
-    if path.is_file():
+    location = Location(path)
+    if path.is_dir():
+        roles = (location, Location(path, is_truth=True))  # they may read different files
+        names = {name for folder in roles for name in format_of(folder).files_in(folder)}
+        members = [(path / name, name) for name in sorted(names)]
+    elif others := format_of(location).files_named_by(location):
+        members = [(member, member.name) for member in (path, *others)]
+    else:
         return files.digest(path)
-    folder = Location(path)
-    names = format_of(folder).files_in(folder)
-    lines = "".join(f"{files.digest(path / name)}  {name}\n" for name in names)
+    lines = "".join(f"{files.digest(member)}  {name}\n" for member, name in members)
     return hashlib.sha256(lines.encode(errors="surrogateescape")).hexdigest()

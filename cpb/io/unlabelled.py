@@ -15,6 +15,7 @@ from cpb.io.joining.sizes import normalised_by, stated_sizes
 from cpb.io.listing import BoxFile
 from cpb.settings.combined import Settings
 from cpb.support.arrays import Floats, Ints
+from cpb.support.errors import DataError
 
 
 @dataclass(frozen=True)
@@ -28,11 +29,31 @@ class Unlabelled:
         return self.index.classes(self.margins.classes)
 
     def classes_for(self, read: BoxFile) -> ClassTable:
-        """YOLO's text files count from 0, whatever the ids of calibration's predictions.json."""
-        is_settled = self.index.class_ids or self.settings.class_offset is not None
-        if read.traits.counts_classes_from_zero and self.classes.yolo_ids and not is_settled:
-            return msgspec.structs.replace(self.classes, ids=self.classes.yolo_ids)
-        return self.classes
+        """A YOLO project's text files count classes from 0, and its predictions.json may not."""
+        classes, settings, calibrated = self.classes, self.settings, self.margins.settings
+        is_text, offset = read.traits.counts_classes_from_zero, settings.class_offset
+        is_settled = (
+            self.index.class_ids or settings.dt_classes or offset != calibrated.class_offset
+        )
+        if is_settled or not classes.yolo_ids or is_text == classes.has_ids_of_yolo_text:
+            return classes
+        if is_text:  # calibration's --class-offset will be added, and was not meant for text
+            ids = {str(int(id) + (offset or 0)): name for id, name in classes.yolo_ids.items()}
+            return msgspec.structs.replace(classes, ids=ids)
+        has_bare_ids = any(classes.id_of(key) is not None for key in read.listing.class_keys)
+        if has_bare_ids and self._treats_classes_apart and not read.traits.is_joined_by_position:
+            raise DataError(
+                f"These margins depend on the class, and were calibrated on YOLO text, whose "
+                f"classes count from 0. Give --class-offset -1 if those of {read.label} count "
+                "from 1, as in a recent predictions.json, or --class-offset 0 if from 0."
+            )
+        return classes
+
+    @property
+    def _treats_classes_apart(self) -> bool:
+        margins = self.margins
+        has_groups = len(margins.rule.groups) > 1
+        return bool(has_groups or margins.settings.classes or margins.calibrator)
 
     def detections(self, read: BoxFile, label: Ints) -> tuple[Boxes, Floats]:
         """The boxes in corners, and each one's image size or NaN. `label` is for each class key.

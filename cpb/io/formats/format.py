@@ -58,6 +58,10 @@ class Format(ABC):
         """Those of `folder.names` that are read. A report identifies the folder by them."""
         return [name for name in folder.names if has_suffix(name, self.suffixes)]
 
+    def files_named_by(self, file: Location) -> list[Path]:
+        """Files of boxes that this file only points to. They are part of its digest."""
+        return []
+
     def batch_files(self, folder: Location) -> list[str]:
         """Those of `folder.names` that hold detections. `apply` gets each as an input of its own.
 

@@ -55,11 +55,12 @@ class InputPair:
     def with_detector_ids(self, classes: ClassTable) -> ClassTable:
         """`classes` with the ids that the detector uses, where those are not the truth's."""
         ids = self.class_ids or self.index.class_ids
-        if not ids:
-            return classes
-        is_yolo = self.truth.file.traits.counts_classes_from_zero
-        yolo_ids = self.truth.classes.ids if is_yolo and ids != self.truth.classes.ids else {}
-        return msgspec.structs.replace(classes, ids=ids, yolo_ids=yolo_ids)
+        if self.truth.file.traits.counts_classes_from_zero:
+            is_text = self.file.traits.counts_classes_from_zero
+            classes = msgspec.structs.replace(
+                classes, yolo_ids=self.truth.classes.ids, has_ids_of_yolo_text=is_text
+            )
+        return msgspec.structs.replace(classes, ids=ids) if ids else classes
 
 
 def load(gt: Input, dt: Input, settings: Settings, floor: float) -> Dataset:

@@ -3,14 +3,13 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from cpb.data.images import is_picture_name
 from cpb.data.keys import ImageKey
 from cpb.io.edits import ApplyCounts, Editor
 from cpb.io.formats.format import Format, Location
 from cpb.io.formats.json.document import SUFFIXES as JSON_SUFFIXES
 from cpb.io.formats.yolo.data_file import YAML_SUFFIXES, data_file_text
 from cpb.io.formats.yolo.detections import edit_file, image_key, read_detections
-from cpb.io.formats.yolo.project import label_folder_of, open_project
+from cpb.io.formats.yolo.project import open_project
 from cpb.io.formats.yolo.text import box_files, holds_rows, parse_rows, read_text, starts_with_row
 from cpb.io.formats.yolo.truth import read_project
 from cpb.io.listing import BoxFile, Request
@@ -18,7 +17,6 @@ from cpb.io.sources import first_bytes, has_suffix, reading
 from cpb.settings.reading import ReadingSettings
 from cpb.support import files
 from cpb.support.errors import DataError, UsageError
-from cpb.support.paths import absolute_path
 
 
 class YoloProject(Format):
@@ -30,17 +28,16 @@ class YoloProject(Format):
             return location.path.suffix.lower() in YAML_SUFFIXES and not is_json
         if not location.is_truth:
             return False
-        if json_files := _count_json_files(location):  # labelling tools add one with notes
-            return len(box_files(location)) > json_files and holds_rows(location)
-        if holds_rows(location):
-            return True
-        folder = absolute_path(location.path)
-        return label_folder_of(folder) != folder and all(map(is_picture_name, location.names))
+        # Some labelling tools add a JSON file of notes.
+        return len(box_files(location)) > _count_json_files(location) and holds_rows(location)
 
     def read(self, location: Location, request: Request, settings: ReadingSettings) -> BoxFile:
         if not request.is_truth:
             raise _holds_no_detections(location)
         return read_project(open_project(location), str(location.path), settings)
+
+    def files_named_by(self, file: Location) -> list[Path]:
+        return [Path(sample.labels) for sample in open_project(file).samples if sample.labels]
 
     def batch_files(self, folder: Location) -> list[str]:
         return []
@@ -68,7 +65,7 @@ class YoloProject(Format):
             files.write(output / "labels" / f"{stem}.txt", [content], durable=False)
         names = project.class_names
         if not names:  # both parts must have all the classes
-            paths = [Path(sample.labels) for sample in project.samples if sample.labels]
+            paths = self.files_named_by(location)
             rows = (row for path in paths for row in parse_rows(path, read_text(path)))
             names = [*map(str, range(1 + max((int(row.numbers[0]) for row in rows), default=0)))]
         files.write(output / "data.yaml", [data_file_text(names, project.keypoint_shape)])

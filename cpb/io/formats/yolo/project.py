@@ -9,7 +9,7 @@ from typing import NamedTuple
 from cpb.data.images import is_picture_name
 from cpb.io.formats.format import Location
 from cpb.io.formats.yolo.data_file import DataFile, data_file_above, data_files_in, read_data_file
-from cpb.io.formats.yolo.stale_paths import find_near, join_written, shown
+from cpb.io.formats.yolo.stale_paths import SPLIT_NAME, find_near, join_written, shown
 from cpb.io.formats.yolo.text import box_files, read_text
 from cpb.support.errors import DataError
 from cpb.support.paths import absolute_path
@@ -39,7 +39,7 @@ class Project:
 
 
 def open_project(location: Location) -> Project:
-    """From a data file, the folder that holds it, or a folder of labels or of pictures."""
+    """From a data file, the folder that holds it, or a folder of labels."""
     path = location.path
     if not location.names:
         project = _from_data_file(read_data_file(path))
@@ -56,7 +56,7 @@ def open_project(location: Location) -> Project:
     return project
 
 
-def label_folder_of(pictures: Path) -> Path:
+def _label_folder_of(pictures: Path) -> Path:
     return _counterpart(pictures, "images", "labels") or pictures
 
 
@@ -91,7 +91,7 @@ def _from_data_file(data: DataFile) -> Project:
 
 def _is_split(folder: Path) -> bool:
     """Also if only its labels are there: pictures are often left out of a repository."""
-    return os.path.isdir(folder) or label_folder_of(folder) != folder  # noqa: PTH112 (never raises)
+    return os.path.isdir(folder) or _label_folder_of(folder) != folder  # noqa: PTH112 (never raises)
 
 
 def _from_folder(folder: Path) -> Project:
@@ -105,12 +105,24 @@ def _from_folder(folder: Path) -> Project:
     if source:
         project.notes.append(f"The class names are those of {shown(source)}.")
     _add_folder(project, _counterpart(folder, "labels", "images") or folder)
+    _refuse_several_splits(project, folder)
     return project
+
+
+def _refuse_several_splits(project: Project, folder: Path) -> None:
+    """The training pictures have no predictions, so all their objects would count as missed."""
+    folders = {name.partition("/")[0] for name in project.image_names if "/" in name}
+    splits = sorted(filter(SPLIT_NAME.match, folders))
+    if len(splits) > 1 and any(name.lower().startswith("train") for name in splits):
+        raise DataError(
+            f"{shown(folder)} holds several splits: {listed(splits)}. Give the project's "
+            "data.yaml, or the labels of the split that the detector was run on."
+        )
 
 
 def _add_folder(project: Project, folder: Path) -> None:
     """The pictures below `folder`; or, where there are none, the label files."""
-    content, label_folder = Location(folder), label_folder_of(folder)
+    content, label_folder = Location(folder), _label_folder_of(folder)
     if label_folder != folder and not any(map(is_picture_name, content.names)):
         content = Location(label_folder)
     pictures = [f"{content.path}{os.sep}{name}" for name in content.names if is_picture_name(name)]
@@ -153,7 +165,7 @@ def _add_listed_pictures(project: Project, list_file: Path) -> None:
 def _with_labels(pictures: list[str]) -> list[Sample]:
     @cache
     def label_files(picture_folder: str) -> dict[str, str]:
-        folder = label_folder_of(Path(picture_folder))
+        folder = _label_folder_of(Path(picture_folder))
         names = os.listdir(folder) if folder.is_dir() else []  # noqa: PTH208 (text is faster)
         return {n[:-4]: f"{folder}{os.sep}{n}" for n in names if n.lower().endswith(".txt")}
 

@@ -12,7 +12,7 @@ from cpb.support.text import listed
 
 _FOLDERS_UP = 3
 _FOLDERS_DOWN = 5
-_SPLIT_NAME = re.compile(r"(?i)train|val|test")
+SPLIT_NAME = re.compile(r"(?i)train|val|test")
 # Outside the project, an ending as short as valid/images could be any other project's.
 _LEAST_PARTS_OUTSIDE = 3
 
@@ -45,7 +45,7 @@ def _endings(written: str) -> list[tuple[str, ...]]:
     """The path without more and more of its first folders, as long as it still names its split."""
     parts = [part for part in written.split("/") if part not in ("", ".", "..")]
     endings = [tuple(parts[start:]) for start in range(len(parts))]
-    if len(parts) > 1 and parts[-1].lower() == "images" and _SPLIT_NAME.match(parts[-2]):
+    if len(parts) > 1 and parts[-1].lower() == "images" and SPLIT_NAME.match(parts[-2]):
         endings.pop()
     return endings
 
