@@ -41,19 +41,13 @@ class Unlabelled:
             ids = {str(int(id) + (offset or 0)): name for id, name in classes.yolo_ids.items()}
             return msgspec.structs.replace(classes, ids=ids)
         has_bare_ids = any(classes.id_of(key) is not None for key in read.listing.class_keys)
-        if has_bare_ids and self._treats_classes_apart and not read.traits.is_joined_by_position:
+        if has_bare_ids and not read.traits.is_joined_by_position:
             raise DataError(
-                f"These margins depend on the class, and were calibrated on YOLO text, whose "
-                f"classes count from 0. Give --class-offset -1 if those of {read.label} count "
-                "from 1, as in a recent predictions.json, or --class-offset 0 if from 0."
+                "These margins were calibrated on YOLO text, whose classes count from 0. Give "
+                f"--class-offset -1 if those of {read.label} count from 1, as in a recent "
+                "predictions.json, or --class-offset 0 if they count from 0."
             )
         return classes
-
-    @property
-    def _treats_classes_apart(self) -> bool:
-        margins = self.margins
-        has_groups = len(margins.rule.groups) > 1
-        return bool(has_groups or margins.settings.classes or margins.calibrator)
 
     def detections(self, read: BoxFile, label: Ints) -> tuple[Boxes, Floats]:
         """The boxes in corners, and each one's image size or NaN. `label` is for each class key.
