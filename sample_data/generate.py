@@ -80,6 +80,24 @@ def scene(seed, images, objects=4.5, clutter=2.5, skill=2.6, classes=CLASSES):
     return Scene(entries, truth, Boxes(*columns, {"score": score.round(4)}), classes)
 
 
+def with_uncertain_detector(made, seed):
+    """The scene, seen by a detector that mixes up classes and states its error on each side."""
+    random, truth = np.random.default_rng([seed, 1]), made.truth
+    seen = ~truth.fields["crowd"] & (random.random(len(truth.image)) < 0.93)
+    true, label = truth.corners[seen], truth.label[seen]
+    sigma = 0.3 + 0.025 * np.tile(_lengths(true), 2) * np.exp(random.normal(0, 0.5, true.shape))
+    found = true + random.normal(0, sigma)
+    found[:, 2:] = np.maximum(found[:, 2:], found[:, :2] + 1)
+    logits = random.normal(0, 1, (len(label), len(made.classes)))
+    logits[np.arange(len(label)), label] += 5
+    logits[np.arange(len(label)), label ^ 1] += 3  # pedestrian and rider, car and truck
+    chances = np.exp(logits) / np.exp(logits).sum(axis=1, keepdims=True)
+    fields = {"score": chances.max(axis=1), "sigma": sigma, "class_scores": chances}
+    rounded = {name: values.round(3) for name, values in fields.items()}
+    detections = Boxes(truth.image[seen], chances.argmax(axis=1), found, rounded)
+    return Scene(made.images, truth, detections, made.classes)
+
+
 def _placed(random, mean_counts, classes):
     image = np.repeat(np.arange(len(mean_counts)), random.poisson(mean_counts))
     shares = np.resize(CLASS_SHARES, classes) / (1 + np.arange(classes) // 4)
@@ -148,9 +166,14 @@ def write_samples(folder):
         made = scene(seed, images)
         for name, convert in (("coco", as_coco), ("bdd", as_bdd)):
             for role, content in zip(("gt", "dt"), convert(made)):
-                path = folder / name / f"{part}_{role}.json"
-                path.parent.mkdir(exist_ok=True)
-                path.write_text(json.dumps(content, separators=(",", ":")) + "\n")
+                _write(folder / name / f"{part}_{role}.json", content)
+        uncertain = as_coco(with_uncertain_detector(made, seed))[1]
+        _write(folder / "uncertain" / f"{part}_dt.json", uncertain)
+
+
+def _write(path, content):
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(json.dumps(content, separators=(",", ":")) + "\n")
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ from cpb.batch.enlarger import Enlarger
 from cpb.batch.planning import is_pattern, plan
 from cpb.batch.result import AppliedInMemory, ApplyResult
 from cpb.batch.runs import Batch, FileOutcome
-from cpb.io.edits import ApplyCounts
+from cpb.io.edits import ApplyCounts, checked_at_end
 from cpb.io.formats.format import Location
 from cpb.io.formats.registry import edit_standard_input, format_of, memory_format_of
 from cpb.io.inputs import Input, path_of
@@ -80,6 +80,7 @@ def _as_paths(dt: Input, output: PathLike | None) -> list[str] | None:
 def _apply_in_memory(enlarger: Enlarger, data: Input, output: PathLike | None) -> AppliedInMemory:
     format, counts = memory_format_of(data), ApplyCounts()
     detections = format.edit(data, enlarger, counts)
+    enlarger.check_whole(counts, "The input")
     if output is not None:
         format.save(detections, Path(output))
     result = _summarise(enlarger, [FileOutcome(Path(), counts)], str(output or "memory"))
@@ -114,6 +115,7 @@ def _apply_to_file(enlarger: Enlarger, name: str, output: str) -> ApplyCounts:
     else:
         location = Location(Path(name))
         pieces = format_of(location).edited_bytes(location, enlarger, counts)
+    pieces = checked_at_end(pieces, enlarger, counts, "Standard input" if name == "-" else name)
     if output != "-":
         files.write(output, pieces)
     elif sys.stdout is None:

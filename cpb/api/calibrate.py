@@ -131,6 +131,10 @@ def _read_matches(
     fixed = tuple(key for key in MATCHING + READING if key != "score_threshold")
     resolved = resolve("calibrate", options, config, made_with.only(fixed), fixed)
     settings = with_coverage(*resolved, options)
+    if settings.label_alpha or settings.features:
+        raise UsageError(
+            "--label-alpha and --features need more than a matches file holds. Give --gt and --dt."
+        )
     if _takes_default_threshold(settings):
         settings = replace(settings, score_threshold=made_with.threshold)
     needs_lower = settings.threshold < made_with.threshold

@@ -33,6 +33,7 @@ def match(
         file.save(found, settings, output)
     return MatchResult(
         **asdict(found.counts()),
+        confusions=found.confusions(settings.iou),
         classes=found.counts_by_class(),
         images=len(data.images),
         settings=settings.only(MATCHING),

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from pathlib import Path
 
+from cpb.conformal.guards import refuse_missing_fields
 from cpb.io.edits import ApplyCounts, Edits
 from cpb.io.formats.format import Location
 from cpb.io.formats.registry import format_of
@@ -19,7 +20,7 @@ class Enlarger(Unlabelled):
     @property
     def request(self) -> Request:
         floor = -math.inf if self.settings.keep_rest else self.settings.threshold
-        return Request(floor, needs_images=False)
+        return Request.of_detections(floor, self.settings)._replace(needs_images=False)
 
     def write(self, source: Path, output: Path) -> ApplyCounts:
         location = Location(source)
@@ -34,15 +35,23 @@ class Enlarger(Unlabelled):
             self.classes_for(records),
             records.traits.has_synonyms,
         )
+        key_of_box = listing.boxes.label
         found, sizes = self.detections(records, label)
         result = margins.enlarge(found, sizes, file, "To read it that way: --normalised")
-        (outer, inner), sizes = result.boxes, sizes[result.kept]
+        (outer, inner, members), sizes = result.boxes, sizes[result.kept]
         counts = ApplyCounts(
             enlarged=len(outer),
             without_own_guarantee=int(result.without_own_guarantee.sum()),
             rescaled=int(result.rescaled.sum()),
             not_enlarged=count_by_reason(result.dropped) + listing.detections_left_out,
+            with_field=margins.count_needed_fields(found, result.kept),
         )
+        sets = None
+        if members is not None:
+            own = [listing.class_keys[key] for key in key_of_box[result.kept].tolist()]
+            sets = self.classes.sets_as_keys(
+                members, own, label[key_of_box[result.kept]], self.settings
+            )
         calibrator = margins.calibrator
         assert listing.rows is not None
         return Edits(
@@ -56,4 +65,9 @@ class Enlarger(Unlabelled):
             outer_corners=outer,
             outer=records.convention.from_corners(outer, sizes),
             inner=None if inner is None else records.convention.from_corners(inner, sizes),
+            label_sets=sets,
         )
+
+    def check_whole(self, counts: ApplyCounts, label: str) -> None:
+        if counts.enlarged:
+            refuse_missing_fields(counts.with_field, label)

@@ -4,6 +4,7 @@ import math
 from dataclasses import replace
 
 from cpb.conformal.guarantee import state_guarantee
+from cpb.conformal.guards import refuse_absent_features
 from cpb.conformal.levels import LEVELS
 from cpb.conformal.margins import FORMAT, VERSION, Margins
 from cpb.conformal.summary import summarise
@@ -26,6 +27,7 @@ def calibrate_margins(
     labelled = Labelled(
         matches.data if matches else data.above(settings.threshold), settings, matches
     )
+    refuse_absent_features(labelled.data.detections, settings.features)
     calibration = level.calibrate(labelled, units, settings)
     settings = replace(settings, score_threshold=calibration.score_threshold, unit=units.name)
     return Margins(

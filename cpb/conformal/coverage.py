@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cpb.conformal import area, union
+from cpb.conformal.label_sets import holds_true_class
 from cpb.conformal.quantile import exact
 from cpb.conformal.rule import Enlarged, Rule
 from cpb.data.boxes import SIDES, areas, contains, extents, residuals, sides_covered
@@ -50,7 +51,21 @@ class Coverage:
 
     @cached_property
     def pairs(self) -> dict[str, Mask]:
-        return pair_measures(self.paired_boxes, self.matches.true.corners)
+        boxes, found, true = self.paired_boxes, self.matches.found, self.matches.true
+        measures = pair_measures(boxes, true.corners)
+        if boxes.label_sets is not None:
+            measures["label"] = holds_true_class(boxes.label_sets, found.label, true.label)
+            measures["box_and_label"] = measures["box"] & measures["label"]
+        return measures
+
+    @property
+    def label_set_size(self) -> float | None:
+        """The mean number of classes in the set of a pair."""
+        members = self.paired_boxes.label_sets
+        if members is None or not len(members):
+            return None
+        own_is_new = self.matches.found.label >= members.shape[1]
+        return float((members.sum(axis=1) + own_is_new).mean())
 
     @cached_property
     def side_nonconformity(self) -> Floats:
@@ -65,7 +80,9 @@ class Coverage:
         """Whether each object is inside the union of the boxes of its class."""
         data = self.matches.data
         covered = np.zeros(len(data.objects), bool)
-        covered[self.matches.partner[self.matches.paired]] = self.pairs["box"]
+        covered[self.matches.partner[self.matches.paired]] = self.pairs.get(
+            "box_and_label", self.pairs["box"]
+        )
         rest, groups = data.objects[~covered], data.groups(data.detections)
         covered[~covered] = union.covered(rest.corners, data.groups(rest), self.boxes.outer, groups)
         return covered

@@ -8,6 +8,7 @@ from cpb.conformal.summary import Summary
 from cpb.data.boxes import Boxes, fit_in, heights
 from cpb.data.classes import UNLISTED, ClassTable
 from cpb.data.keys import ClassKey
+from cpb.data.stated import count_stated
 from cpb.settings.reading import ReadingSettings
 from cpb.support.arrays import Floats, Ints
 from cpb.support.errors import DataError
@@ -105,3 +106,22 @@ def _is_misspelt(name: str | None, table: ClassTable) -> bool:
 
     selected = [fold_name(known) for known, label in table.labels.items() if label >= 0]
     return name is not None and bool(get_close_matches(fold_name(name), selected, 1, _MISSPELLING))
+
+
+def refuse_missing_fields(with_field: dict[str, int], source: str) -> None:
+    """`with_field` counts the detections that have each field that the margins read."""
+    if missing := [name for name, count in with_field.items() if not count]:
+        raise DataError(
+            f"{source} has no detection with {listed(missing)}, which the calibration's "
+            "detections had and the margins rely on. Export that field too, or calibrate again "
+            "on detections without it."
+        )
+
+
+def refuse_absent_features(found: Boxes, features: Sequence[str]) -> None:
+    counts = count_stated(found, features)
+    if len(found) and (absent := [name for name in features if not counts[name]]):
+        raise DataError(
+            f"No detection has a number, or four, in the field {listed(map(repr, absent))}. "
+            "Check the spelling of --features. A matches file keeps no fields: give --gt and --dt."
+        )

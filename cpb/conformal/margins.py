@@ -8,6 +8,7 @@ import numpy as np
 
 from cpb.conformal import guards
 from cpb.conformal.guarantee import Guarantee
+from cpb.conformal.methods.informed import Informed
 from cpb.conformal.provenance import Provenance
 from cpb.conformal.rule import Enlarged, Rule
 from cpb.conformal.summary import Summary
@@ -15,6 +16,7 @@ from cpb.conformal.tracking import Tracking
 from cpb.data.boxes import Boxes, Sides, is_empty
 from cpb.data.classes import UNLISTED, ClassTable
 from cpb.data.keys import ClassKey
+from cpb.data.stated import CLASS_SCORES, count_stated
 from cpb.scores.calibrators import Calibrator
 from cpb.settings.combined import Settings
 from cpb.settings.commands import STORED
@@ -57,6 +59,11 @@ class Margins(Result, dict=True):
         if settings.score_threshold is None or settings.inner != has_inner:
             raise ValueError("the settings do not fit the rule")
         if (settings.clip, settings.by) != (self.rule.clip, self.rule.by):
+            raise ValueError("the settings do not fit the rule")
+        shape, sets = self.rule.shape, self.rule.label_sets
+        if (sets is None) != (settings.label_alpha is None) or (
+            isinstance(shape, Informed) and shape.count != len(settings.features)
+        ):
             raise ValueError("the settings do not fit the rule")
         if any(len(point.groups) != len(groups) for point in curve):
             raise ValueError("the summary does not fit the rule")
@@ -115,6 +122,23 @@ class Margins(Result, dict=True):
         rescaled = self.is_rescaled(found, sizes)
         unsure = (found.label == UNLISTED) | rule.lacks_own_group(found) | rescaled
         return Enlargement(kept, dropped, boxes, unsure, rescaled)
+
+    @property
+    def needed_fields(self) -> list[str]:
+        """The fields of the detections that the margins and label sets read."""
+        shape, sets = self.rule.shape, self.rule.label_sets
+        used = shape.used if isinstance(shape, Informed) else []
+        fields = [self.settings.features[field] for field in used]
+        return [*fields, CLASS_SCORES] if sets and sets.reads_class_scores else fields
+
+    def count_needed_fields(
+        self, found: Boxes, among: Mask | slice = slice(None)
+    ) -> dict[str, int]:
+        """How many of these detections have each of the `needed_fields`."""
+        if not (needed := self.needed_fields):
+            return {}
+        counts = count_stated(found[among], self.settings.features)
+        return {name: counts[name] for name in needed}
 
     def is_rescaled(self, found: Boxes, sizes: Floats) -> Mask:
         """Which detections are on pictures of another resolution than the calibration's."""

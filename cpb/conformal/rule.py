@@ -12,6 +12,7 @@ import numpy as np
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
+from cpb.conformal.label_sets import LabelSets
 from cpb.conformal.methods import AnyShape
 from cpb.conformal.methods.shape import for_both_sides
 from cpb.conformal.pictures import PictureSizes, clip_to_picture, stop_at_border
@@ -45,6 +46,7 @@ class Group(Struct):
 class Enlarged(NamedTuple):
     outer: Floats
     inner: Floats | None  # NaN where it would be empty
+    label_sets: Mask | None = None  # (boxes, classes)
 
     @staticmethod
     def join(parts: list["Enlarged"]) -> "Enlarged":
@@ -64,6 +66,7 @@ class Rule(Struct, dict=True):
     border_overhang: Annotated[float, Meta(ge=0)] | None = None
     picture_sizes: PictureSizes | None = None
     clip: bool = False
+    label_sets: LabelSets | None = None
 
     def __post_init__(self) -> None:
         if len({group.t.inner is None for group in self.groups}) != 1:
@@ -100,12 +103,15 @@ class Rule(Struct, dict=True):
         """The boxes as they are shipped. `sizes` has each one's picture; NaN where unknown."""
         known = np.full((len(found), 2), np.nan) if sizes is None else sizes
         parts = in_blocks(lambda rows: self.enlarge_block(found[rows], known[rows]), len(found))
-        return Enlarged.join(parts)
+        boxes = Enlarged.join(parts)
+        if self.label_sets is None:
+            return boxes
+        return boxes._replace(label_sets=self.label_sets.members(found))
 
     def enlarge_block(self, found: Boxes, sizes: Floats) -> Enlarged:
         """`enlarge` on one thread. It can be traced."""
         xp = namespace(found.corners)
-        outer, inner = self._move_sides(found)
+        outer, inner, _ = self._move_sides(found)
         zoom = self.zoom(found, sizes)[:, None]
         if self.picture_sizes is not None and may_hold(zoom != 1):
             # The picture may be a resized one, or show more or less at the same resolution.

@@ -31,6 +31,8 @@ class BoxColumns:
     shipped_inner: Floats | None = None
     shipped_score: Floats | None = None
     uncertainty: Floats | None = None
+    features: Floats | None = None  # (boxes, the fields of --features, sides); NaN where missing
+    class_scores: Any = None  # objects; see `cpb.data.stated`
     # Detections that cannot count as false, because their class is not fully labelled there.
     unverifiable: Mask | None = None
     # Among ignore regions: 1 for an ignored object, which excuses only a detection that pairs with

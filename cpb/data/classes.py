@@ -13,7 +13,7 @@ from cpb.data.keys import ClassKey, Id, class_name, plain_id
 from cpb.data.vocabulary import BDD_RENAMES, BDD_SYNONYMS, detector_classes, plain_name
 from cpb.settings.matching import MatchingSettings
 from cpb.settings.reading import ReadingSettings
-from cpb.support.arrays import Ints
+from cpb.support.arrays import Ints, Mask
 from cpb.support.errors import DataError, UsageError
 from cpb.support.text import fold_name, listed
 
@@ -148,6 +148,31 @@ class ClassTable(Struct, dict=True):
         names = self.names_of(keys, settings)
         labels = [UNLISTED if name is None else self.label_of(name, synonyms) for name in names]
         return np.array(labels, np.int64)
+
+    def sets_as_keys(
+        self,
+        members: Mask,
+        own_keys: Sequence[ClassKey],
+        own_labels: Ints,
+        settings: ReadingSettings,
+    ) -> list[list[Id]]:
+        """Each box's set of classes, its own first, as ids if its own class is a bare id.
+
+        A class that the detector has no id for goes by its name.
+        """
+        ids = detector_classes(settings.dt_classes) if settings.dt_classes else self.ids
+        ids_of_label: dict[int, list[Id]] = {}
+        for text, name in ids.items():
+            id = plain_id(text)
+            id = id - (settings.class_offset or 0) if isinstance(id, int) else id
+            ids_of_label.setdefault(self.label_of(name), []).append(id)
+        sets: list[list[Id]] = [[key[0] if isinstance(key, tuple) else key] for key in own_keys]
+        others = members & (own_labels[:, None] != np.arange(members.shape[1]))
+        for row, label in np.argwhere(others).tolist():
+            by_name: list[Id] = [self.names[label]]
+            is_named = self.id_of(own_keys[row]) is None
+            sets[row] += by_name if is_named else ids_of_label.get(label, by_name)
+        return sets
 
     def truth_labels(self, keys: Sequence[ClassKey]) -> Ints:
         return np.array([self.labels[class_name(key)] for key in keys], np.int64)

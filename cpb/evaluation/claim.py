@@ -84,8 +84,16 @@ class Claim:
         self._level = LEVELS[margins.settings.level if margins else "box"]
         self.measures = self._level.promised(margins.settings) if margins else ()
         self.target = target_of(margins.settings.alpha if margins else 0)
-        # What the figures of `promised` are held against.
-        self.promised_target = (margins and margins.guarantee.chance) or self.target
+        self._label_sets = margins.rule.label_sets if margins else None
+        self.gated = (*self.measures, "label") if self._label_sets else self.measures
+
+    def target_of(self, name: str) -> float:
+        label_alpha = self._margins and self._margins.settings.label_alpha
+        return target_of(label_alpha) if name == "label" and label_alpha else self.target
+
+    def promised_target(self, name: str) -> float:
+        """What a figure of `promised` is held against."""
+        return (self._margins and self._margins.guarantee.chance) or self.target_of(name)
 
     def measure(self, name: str) -> Measure:
         return self._level.measure(self.coverage, name)
@@ -116,13 +124,14 @@ class Claim:
             name: promised_estimate(
                 self.measure(name), self.coverage, units, self.independent, settings
             )
-            for name in self.measures
+            for name in self.gated
         }
 
-    @property
-    def promised_calibration_size(self) -> float:
+    def promised_calibration_size(self, name: str) -> float:
         """The effective size of the calibration data behind the figures of `promised`."""
         assert self._margins is not None
+        if name == "label" and self._label_sets:
+            return self._label_sets.units
         guarantee = self._margins.guarantee
         return guarantee.units if guarantee.chance else self.calibration_size()
 

@@ -10,6 +10,7 @@ from cpb.conformal.coverage import Coverage
 from cpb.conformal.estimates import Estimate
 from cpb.conformal.fingerprints import Overlap
 from cpb.conformal.guarantee import Guarantee
+from cpb.conformal.guards import refuse_missing_fields
 from cpb.conformal.levels import LEVELS
 from cpb.conformal.margins import Margins
 from cpb.conformal.rule import Enlarged
@@ -22,7 +23,7 @@ from cpb.evaluation.slices import Slice, slices
 from cpb.evaluation.verdict import Evidence, Finding, Verdict, decide
 from cpb.evaluation.worst import Worst, worst
 from cpb.matching.labelled import Labelled
-from cpb.matching.matches import Counts, match
+from cpb.matching.matches import Confusion, Counts, match, match_any_class
 from cpb.scores.average_precision import AveragePrecision, average_precision
 from cpb.scores.confidence import Confidence, confidence
 from cpb.settings.combined import Settings
@@ -39,6 +40,8 @@ class Evaluation(Result, kw_only=True):
     counts: Counts
     coverage: dict[str, Share]  # every pair, object or image counts once
     excess_area: float | None
+    label_set_size: float | None  # the mean, over the pairs
+    confusions: list[Confusion]  # objects, missed or not, whose box has another class
     unit: str  # what the intervals are over
     beta: float
     guarantee: Guarantee | None
@@ -61,6 +64,15 @@ class Evaluation(Result, kw_only=True):
     omitted: dict[str, str]  # why `scores` or `ap` is absent
     left_out: dict[str, int]
 
+    def deciding_measure(self) -> str:
+        """The key of `promised_coverage` that the verdict rests on."""
+        shares = self.promised_coverage
+        failing = [name for name, one in shares.items() if one.below_target]
+        if not failing and self.evidence and self.evidence.measure == "label":
+            return "label"
+        # A share of labels has a target of its own, so its size says nothing beside the others.
+        return min(failing or self.promised, key=lambda name: shares[name].observed or 0)
+
     def weakest_slice(self) -> tuple[str, Slice] | None:
         """The slice whose interval ends lowest, among those that have a target if any does."""
         found = [(field, one) for field, some in self.slices.items() for one in some]
@@ -75,6 +87,8 @@ def find_coverage(data: Dataset, settings: Settings, margins: Margins | None) ->
     labelled = Labelled(data.above(settings.threshold), settings)
     coverage = Coverage(labelled, margins.rule if margins else None, settings.beta)
     found = labelled.data.detections
+    if margins is not None and len(found):
+        refuse_missing_fields(margins.count_needed_fields(found), "The detections file")
     if margins is None or found.shipped is None:
         return coverage
     outer, expected = (
@@ -92,7 +106,7 @@ def find_coverage(data: Dataset, settings: Settings, margins: Margins | None) ->
     inner = None
     if expected.inner is not None:
         inner = np.full_like(outer, np.nan) if found.shipped_inner is None else found.shipped_inner
-    return replace(coverage, shipped=Enlarged(outer, inner))
+    return replace(coverage, shipped=Enlarged(outer, inner, expected.label_sets))
 
 
 def _differ(first: Floats, second: Floats) -> Mask:
@@ -133,7 +147,7 @@ def summarise_coverage(
     if claim.measures:
         finding = decide(claim, detected_before, gates)
     for name, judged in finding.promised.items():
-        shares[name].target, shares[name].below_target = claim.target, judged.below_target
+        shares[name].target, shares[name].below_target = claim.target_of(name), judged.below_target
 
     found, unsure, rescaled = matches.data.detections, 0, 0
     if margins is not None:
@@ -145,6 +159,8 @@ def summarise_coverage(
         counts=matches.counts(),
         coverage=shares,
         excess_area=coverage.excess_area,
+        label_set_size=coverage.label_set_size,
+        confusions=matches.confusions(settings.iou),
         unit=independent.noun,
         beta=settings.beta,
         guarantee=margins.guarantee if margins else None,
@@ -173,16 +189,11 @@ def summarise_coverage(
 
 def _with_near_misses(coverage: Coverage, units: Units, settings: Settings) -> Share | None:
     """Box coverage with the detector's worst boxes, which --iou keeps out of the guarantee."""
-    matches, data = coverage.matches, coverage.matches.data
+    matches = coverage.matches
     if settings.iou <= NEAR_MISS_IOU:
         return None
-    unpaired = replace(
-        data,
-        objects=data.objects[matches.missed],
-        regions=data.regions[:0],
-        detections=data.detections[matches.spurious],
-    )
-    near = match(unpaired, NEAR_MISS_IOU, "greedy")
+    pair = match if settings.label_alpha is None else match_any_class
+    near = pair(matches.unpaired(), NEAR_MISS_IOU, "greedy")
     covered = contains(coverage.boxes.outer[matches.spurious][near.paired], near.true.corners)
     image = np.concatenate([matches.found.image, near.found.image])
     values = np.concatenate([coverage.pairs["box"], covered])

@@ -94,6 +94,8 @@ def _test(
         names = [*level.promised(settings), "image", "recall", "objects", "detected"]
         held, sized = coverage.objects, coverage.matches.data.objects
     figures = {name: float(level.measure(coverage, name).values.mean()) for name in names}
+    if coverage.label_set_size is not None:
+        figures["label_set_size"] = coverage.label_set_size
     if (cost := level.cost(coverage, threshold)) is None:
         figures["excess_area"] = coverage.excess_area or 0
     else:

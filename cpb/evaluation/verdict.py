@@ -39,12 +39,11 @@ class Finding(NamedTuple):
 def decide(claim: Claim, detected_before: Estimate | None, gates: int) -> Finding:
     """The false alarms are shared among this many `gates`, one for each detections file."""
     risk = FALSE_ALARMS / gates
-    coverage_risk = risk * (1 - _MISSES_SHARE_OF_ALARMS) / len(claim.measures)
-    size, target = claim.promised_calibration_size, claim.promised_target
-    shares = {
-        name: Share.of(found, target, found.is_below(target, size, coverage_risk))
-        for name, found in claim.promised.items()
-    }
+    coverage_risk = risk * (1 - _MISSES_SHARE_OF_ALARMS) / len(claim.gated)
+    shares = {}
+    for name, found in claim.promised.items():
+        size, target = claim.promised_calibration_size(name), claim.promised_target(name)
+        shares[name] = Share.of(found, target, found.is_below(target, size, coverage_risk))
     more_misses = detected_before is not None and claim.estimate("detected").is_below(
         (1 - _TOLERATED_FALL) * detected_before.mean,
         detected_before.effective_size,
@@ -62,17 +61,18 @@ def decide(claim: Claim, detected_before: Estimate | None, gates: int) -> Findin
 
 
 def _weigh_evidence(claim: Claim) -> Evidence | None:
-    bounds = {name: one.lower_bound(FALSE_ALARMS) for name, one in claim.promised.items() if one.n}
-    if not bounds:
-        return None
-    name = min(bounds, key=bounds.__getitem__)
-    target = claim.promised_target
+    each = [_evidence_on(name, claim) for name, one in claim.promised.items() if one.n]
+    return min(each, key=lambda one: (-(one.units_needed or 0), one.at_least), default=None)
+
+
+def _evidence_on(name: str, claim: Claim) -> Evidence:
+    bound, target = claim.promised[name].lower_bound(FALSE_ALARMS), claim.promised_target(name)
     floor = _confirming_bound(target)
     units = len(set(claim.independent.of_image[claim.measure(name).image].tolist()))
     needed = None
-    if bounds[name] <= floor:
+    if bound <= floor:
         needed = round_up_to_two_digits(units * _growth_needed(claim.promised[name], target))
-    return Evidence(name, bounds[name], floor, units, needed)
+    return Evidence(name, bound, floor, units, needed)
 
 
 def _confirming_bound(target: float) -> float:

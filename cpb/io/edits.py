@@ -1,15 +1,19 @@
 """What passes between `apply` and a format's writer. The writer knows nothing of margins."""
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
 from msgspec import Struct
 
+from cpb.data.keys import Id
 from cpb.io.listing import BoxFile, Request
 from cpb.settings.reading import ReadingSettings
 from cpb.support.arrays import Floats, Ints, Mask, mask_of_rows
+
+LABEL_SET = "category_set"  # the field or column that `apply` writes
 
 
 class ApplyCounts(Struct):
@@ -17,15 +21,18 @@ class ApplyCounts(Struct):
     without_own_guarantee: int = 0  # of those enlarged
     rescaled: int = 0  # of those enlarged
     not_enlarged: dict[str, int] = {}  # by reason
+    with_field: dict[str, int] = {}  # of those enlarged: how many have each field that is read
 
     def add(self, *others: "ApplyCounts") -> "ApplyCounts":
         """Adds in place, and returns itself."""
-        reasons = Counter(self.not_enlarged)
+        reasons, fields = Counter(self.not_enlarged), Counter(self.with_field)
         for other in others:
             self.enlarged += other.enlarged
             self.without_own_guarantee += other.without_own_guarantee
             self.rescaled += other.rescaled
             reasons.update(other.not_enlarged)
+            fields.update(other.with_field)
+        self.with_field = dict(fields)
         self.not_enlarged = dict(sorted(reasons.items()))
         return self
 
@@ -46,6 +53,7 @@ class Edits:
     outer_corners: Floats  # the conformal box, as corners in pixels
     outer: Floats  # the same box, in the file's own convention
     inner: Floats | None  # in the file's own convention; NaN where there is none
+    label_sets: list[list[Id]] | None = None  # in the form of the detection's own class
 
     @property
     def enlarged_rows(self) -> Ints:
@@ -70,3 +78,13 @@ class Editor(Protocol):
 
     def edit(self, records: BoxFile) -> Edits:
         """`records.listing.rows` must be set. The listing's coordinates are overwritten."""
+
+    def check_whole(self, counts: ApplyCounts, label: str) -> None:
+        """Refuse what shows only when all of an input has been edited."""
+
+
+def checked_at_end(
+    pieces: Iterator[bytes], editor: Editor, counts: ApplyCounts, label: str
+) -> Iterator[bytes]:
+    yield from pieces
+    editor.check_whole(counts, label)

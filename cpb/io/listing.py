@@ -5,13 +5,16 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum
 from itertools import chain
-from typing import NamedTuple, get_args
+from typing import Any, NamedTuple, get_args
 
 import msgspec
+import numpy as np
 
 from cpb.data.boxes import RawBoxes
 from cpb.data.keys import ClassKey, Fields, FullImageKey, Id, ImageKey
+from cpb.data.stated import CLASS_SCORES, class_scores_column, feature_column
 from cpb.io.conventions import Convention, TruthRules
+from cpb.settings.guarantee import GuaranteeSettings
 from cpb.settings.reading import BoxFormat
 from cpb.support.arrays import Ints, look_up, number_distinct
 
@@ -22,6 +25,26 @@ class Request(NamedTuple):
     floor: float | None = None  # the lowest score to keep; None reads the file as ground truth
     fields: frozenset[str] = frozenset()  # folded names of image or annotation fields
     needs_images: bool = True  # whether a box that names no image is refused
+    features: tuple[str, ...] = ()  # numeric fields of the detections
+    class_scores: bool = False  # whether to read that field
+
+    @classmethod
+    def of_detections(cls, floor: float, settings: GuaranteeSettings) -> "Request":
+        return cls(floor, features=settings.features, class_scores=settings.label_alpha is not None)
+
+    @property
+    def stated_fields(self) -> tuple[str, ...]:
+        return (*self.features, CLASS_SCORES) if self.class_scores else self.features
+
+    def stated_columns(self, values_of: Callable[[str], Sequence[Any]]) -> dict[str, Any]:
+        """The `BoxColumns` for `stated_fields`, given each one's values. Raises `InvalidValue`."""
+        columns: dict[str, Any] = {}
+        if self.features:
+            fields = [feature_column(values_of(name), name) for name in self.features]
+            columns["features"] = np.stack(fields, axis=1)
+        if self.class_scores:
+            columns["class_scores"] = class_scores_column(values_of(CLASS_SCORES))
+        return columns
 
     @property
     def is_truth(self) -> bool:

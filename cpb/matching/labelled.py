@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from cpb.data.dataset import Dataset
-from cpb.matching.matches import Matches, clip_objects, match
+from cpb.matching.matches import Matches, clip_objects, match, match_any_class
 from cpb.settings.guarantee import GuaranteeSettings
 from cpb.support.arrays import Mask
 
@@ -37,7 +37,8 @@ class Labelled:
     def matches(self) -> Matches:
         settings = self._settings
         if self._known_matches is None:
-            self._known_matches = match(self._unclipped, settings.iou, settings.matcher)
+            pair = match if settings.label_alpha is None else match_any_class
+            self._known_matches = pair(self._unclipped, settings.iou, settings.matcher)
         return self._known_matches.clipped() if settings.clip else self._known_matches
 
     def pair_now(self) -> None:

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
 
 from cpb.data.boxes import Boxes, clip_to_image, is_empty
 from cpb.data.dataset import Dataset
@@ -22,7 +23,14 @@ class Counts(Result):
     ignored: int
 
 
+class Confusion(Struct):
+    true: str
+    detected_as: str
+    count: int
+
+
 class MatchResult(Counts):
+    confusions: list[Confusion]  # of missed objects that are found under another class
     classes: dict[str, Counts]
     images: int
     settings: dict[str, Any]
@@ -71,6 +79,30 @@ class Matches:
         missed = len(self.data.objects) - pairs
         return Counts(pairs, missed, int(self.spurious.sum()), int(self.ignored.sum()))
 
+    def confusions(self, iou: float) -> list[Confusion]:
+        """How often an object of one class has a box of another, commonest first.
+
+        That box is its partner, or else a false detection that lies on it while it is missed.
+        """
+        names = self.data.classes.names
+        if len(names) < 2:
+            return []
+        rest = match_any_class(self.unpaired(), iou, "greedy")
+        true = np.concatenate([self.true.label, rest.true.label])
+        found = np.concatenate([self.found.label, rest.found.label])
+        cells, counts = np.unique((true * len(names) + found)[true != found], return_counts=True)
+        order = np.argsort(-counts, kind="stable")
+        return [
+            Confusion(names[cell // len(names)], names[cell % len(names)], count)
+            for cell, count in zip(cells[order].tolist(), counts[order].tolist())
+        ]
+
+    def unpaired(self) -> Dataset:
+        """The missed objects and the false detections."""
+        data = self.data
+        missed, false = data.objects[self.missed], data.detections[self.spurious]
+        return replace(data, objects=missed, regions=data.regions[:0], detections=false)
+
     def clipped(self) -> "Matches":
         """The same pairs, with only the part of each object that is inside its image."""
         data, kept = clip_objects(self.data)
@@ -112,3 +144,13 @@ def match(data: Dataset, iou: float, matcher: Matcher, ties_by_order: bool = Fal
 
     for_each_block(data, match_block)
     return Matches(data, partner, ignored)
+
+
+def match_any_class(data: Dataset, iou: float, matcher: Matcher) -> Matches:
+    """Like `match`, as if there were only one class."""
+    objects, regions, detections = (
+        replace(boxes, label=np.zeros_like(boxes.label))
+        for boxes in (data.objects, data.regions, data.detections)
+    )
+    classless = replace(data, objects=objects, regions=regions, detections=detections)
+    return replace(match(classless, iou, matcher), data=data)

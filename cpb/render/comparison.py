@@ -11,6 +11,8 @@ from cpb.support.text import counted, percent, plural
 
 _COSTS = {
     "excess_area": ("excess area", ".1%"),
+    "label": ("true class in set", ".1%"),
+    "label_set_size": ("classes a box", ".2f"),
     "score_threshold": ("threshold", ".3g"),
     "boxes_per_image": ("boxes an image", ".1f"),
     "flagged_share": ("flagged", ".1%"),

@@ -28,7 +28,8 @@ def cross_validation_notes(result: CrossValidation) -> list[str]:
 
 
 def _finding(result: CrossValidation, how: str) -> str:
-    name, found = min(result.promised_coverage.items(), key=lambda item: item[1].observed or 0)
+    name = result.deciding_measure()
+    found = result.promised_coverage[name]
     opening = f"Cross-validation ({how}) has too few {plural(result.unit)} to confirm it"
     if result.verdict != "too_little_data":
         outcome = "held" if result.verdict == "consistent" else "fell short"

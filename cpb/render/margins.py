@@ -7,6 +7,7 @@ from cpb.conformal.cost import BoxCost
 from cpb.conformal.guarantee import Guarantee
 from cpb.conformal.levels import LEVELS
 from cpb.conformal.margins import Margins
+from cpb.conformal.methods.informed import Informed
 from cpb.conformal.methods.paper import Additive, Multiplicative
 from cpb.conformal.rule import Group, band_names
 from cpb.conformal.tracking import Tracking
@@ -86,6 +87,8 @@ def margin_details(margins: Margins) -> list[Block]:
             "The labels stop at the border of their picture, so margins stop there too wherever "
             "`cpb apply` knows the picture's size (--image-size or --dt-index)."
         )
+    if margins.settings.features:
+        blocks.append(_features_note(margins))
     if margins.summary.price:
         blocks.append(cost_note(margins.summary.price, "Cost on the calibration data"))
     if margins.calibrator:
@@ -94,6 +97,22 @@ def margin_details(margins: Margins) -> list[Block]:
             f"Scores are recalibrated too ({margins.settings.scores}), separately for {own}."
         )
     return blocks
+
+
+def _features_note(margins: Margins) -> str:
+    shape, asked = margins.rule.shape, margins.settings.features
+    if not margins.guarantee.fitted_on:
+        return f"There is too little data to learn from {listed(asked)}, so the margins do not."
+    used = [name for name in asked if name in margins.needed_fields]
+    notes = []
+    if isinstance(shape, Informed) and shape.area_ratio is not None:
+        notes.append(
+            f"With {listed(used)}, the boxes have {shape.area_ratio:.0%} of the excess area that "
+            "they would have without. New detections need that too."
+        )
+    if unused := [name for name in asked if name not in used]:
+        notes.append(f"Of no help with the detector's errors, and not used: {listed(unused)}.")
+    return " ".join(notes)
 
 
 def cost_note(cost: BoxCost, opening: str = "Cost") -> str:

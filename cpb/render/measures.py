@@ -12,6 +12,8 @@ _WORDS = {
         for side, word in zip(SIDES, SIDE_WORDS)
     },
     "box": "detected objects wholly inside their box",
+    "label": "detected objects whose true class is in their label set",
+    "box_and_label": "detected objects inside their box and in their label set",
     "inner": "detected objects that contain their inner box",
     "both": "detected objects between their inner and outer box",
     "objects": "all objects covered, missed ones included",

@@ -2,6 +2,7 @@
 
 from cpb.evaluation.result import NEAR_MISS_IOU, Evaluation
 from cpb.render.blocks import share
+from cpb.render.matches import confusion_note
 from cpb.render.measures import promised_words
 from cpb.support.text import counted, listed, percent, plural
 
@@ -38,6 +39,14 @@ def caveats(result: Evaluation) -> list[str]:
         )
     if result.more_misses and result.verdict != "more_misses":
         notes.append(_fewer_detected(result))
+    if result.label_set_size is not None:
+        label = result.promised_coverage.get("label", result.coverage["label"])
+        notes.append(
+            f"Label sets hold the true class for {share(label.observed)} of the detected objects, "
+            f"with {result.label_set_size:.2f} classes a box."
+        )
+    if result.confusions:
+        notes.append(confusion_note(result.confusions, result.label_set_size is None))
     marked = [
         f"{field} {one.name}"
         for field, some in result.slices.items()
@@ -73,7 +82,7 @@ def _finding(result: Evaluation) -> str:
             return _fewer_detected(result)
         return "No claim: this test set has nothing that the guarantee is about. Check the files."
     shares = result.promised_coverage
-    name = min(shares, key=lambda key: shares[key].observed or 0)
+    name = result.deciding_measure()
     target = percent(shares[name].target or 0)
     measure = promised_words(name, result)
     figures = f"the share of {measure} is {share(shares[name].observed)}, for a target of {target}"

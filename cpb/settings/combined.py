@@ -53,6 +53,12 @@ class Settings(GuaranteeSettings, ReadingSettings, ConfidenceSettings):
     def __post_init__(self) -> None:
         for key in ("score_threshold", "max_excess_area", "size_bands", "image_size"):
             require_finite(key, getattr(self, key))
+        if self.label_alpha is not None and (self.by or self.delta or self.per_unit):
+            raise UsageError(
+                "--label-alpha does not go with --by, --delta or --per-unit: label sets hold on "
+                "average over all classes and units, so box and label would have no promise in "
+                "common. Leave one of them out."
+            )
         if list(self.size_bands) != sorted(set(self.size_bands)):
             raise UsageError("--size-bands must rise, as in 32,96.")
 

@@ -46,6 +46,8 @@ def why_meaningless(
         methods = settings.methods
     if key == "correction" and set(methods or get_args(MethodName)) == {"adaptive"}:
         return "it is for --method additive or multiplicative, and the method is adaptive"
+    if key == "features" and "adaptive" not in (methods or get_args(MethodName)):
+        return "only --method adaptive learns from fields"
     if key == "per_unit" and (settings.unit or "").strip().lower() == "box":
         return "a single box is either covered or not, so it needs a larger --unit"
     return None

@@ -14,8 +14,8 @@ Correction = Literal["bonferroni", "max"]
 
 # Of the settings that only some levels take: those that each one does.
 LEVEL_KEYS: dict[LevelName, tuple[str, ...]] = {
-    "coordinate": ("by",),
-    "box": ("by", "correction", "inner"),
+    "coordinate": ("by", "features"),
+    "box": ("by", "correction", "inner", "features", "label_alpha"),
     "image": (),
     "recall": (),
     "pixel": (),
@@ -64,6 +64,15 @@ class GuaranteeSettings(MatchingSettings):
         None,
         "The coverage holds within a new video (or other unit), with a chance of 1 - delta. Works "
         "from a few videos.",
+    )
+    label_alpha: Risk | None = setting(
+        None,
+        "X",
+        "Pair boxes whatever their class, and give each a set of classes that misses the true one "
+        "at most this often.",
+    )
+    features: tuple[str, ...] = setting(
+        (), "A,B", "Numeric fields of the detections, such as a variance, to learn margins from."
     )
     inner: bool = setting(False, None, "Also give a box that lies inside the object.")
     clip: bool = setting(

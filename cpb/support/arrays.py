@@ -83,3 +83,11 @@ def rank_in_group(group: Ints, order: Ints) -> Ints:
     rank = np.empty_like(order)
     rank[order] = np.arange(len(order)) - np.repeat(starts, np.diff(starts, append=len(order)))
     return rank
+
+
+def objects_at(values: Sequence[Any], rows: Ints, length: int) -> Any:
+    """An array of Python objects: the `values` in these rows, and None in the others."""
+    column = np.full(length, None, object)
+    for row, value in zip(rows.tolist(), values):
+        column[row] = value
+    return column

@@ -5,23 +5,27 @@ from abc import abstractmethod
 from dataclasses import replace
 
 import numpy as np
+from msgspec.structs import replace as replace_fields
 
 from cpb.conformal.coverage import Coverage
 from cpb.conformal.estimates import Estimate
+from cpb.conformal.label_sets import calibrate_label_sets
 from cpb.conformal.levels.level import Calibration, Level, Wording
 from cpb.conformal.levels.refusal import too_few_units
 from cpb.conformal.methods import METHODS, AnyShape
 from cpb.conformal.methods.fitting import MOST_PAIRS
+from cpb.conformal.methods.informed import Informed
 from cpb.conformal.methods.shape import Pairs
 from cpb.conformal.pictures import Border, PictureSizes, choose_border
-from cpb.conformal.quantile import Ranking, Risk, Sample
+from cpb.conformal.quantile import Ranking, Risk, Sample, exact
 from cpb.conformal.rule import Group, Quantiles, Rule, band_names, members_of
-from cpb.data.boxes import SIDES, Boxes, largest_side
+from cpb.data.boxes import SIDES, Boxes, areas, largest_side
 from cpb.data.units import Units
 from cpb.matching.labelled import Labelled
 from cpb.settings.guarantee import GuaranteeSettings
 from cpb.support.arrays import Floats, Ints, Mask, mask_of_rows, rows_by_value
 from cpb.support.errors import UnsupportedError
+from cpb.support.text import percent
 
 # The share of units that fit a shape rises from 0 to its most between these numbers of units.
 _MOST_FIT_SHARE, _FIT_FROM_UNITS, _FULL_FIT_UNITS = 0.3, 50, 500
@@ -90,7 +94,18 @@ class PairLevel(Level):
             border.overhang,
             PictureSizes.of(data.images.sizes[mask_of_rows(matches.found.image, len(data.images))]),
             settings.clip,
+            calibrate_label_sets(matches, units, settings) if settings.label_alpha else None,
         )
+        if isinstance(shape, Informed):
+            plainly = self._score_columns(shape.plain.nonconformity(found, true), border, settings)
+            risk = self.risk(settings)
+            plain_t = [
+                _quantiles(
+                    [Ranking(one[rows], sample).threshold(risk) for one in plainly], settings
+                )
+                for (_, rows), sample in zip(parts, samples)
+            ]
+            rule = _with_sound_fallback(rule, shape, plain_t, found, true)
         source = units.independent.in_fixed_order()[data.objects.image]
         detected = Estimate.of(~matches.missed, source)
         images = Sample(found.image).units
@@ -157,7 +172,9 @@ class PairLevel(Level):
         """The pairs that a shape is fitted on, or None. This looks at counts, never at errors."""
         count = Sample(units.of_image[found.image]).units
         share = min(
-            np.interp(count, [_FIT_FROM_UNITS, _FULL_FIT_UNITS], [0, _MOST_FIT_SHARE]),
+            _MOST_FIT_SHARE  # fields say nothing until they are fitted
+            if settings.features
+            else np.interp(count, [_FIT_FROM_UNITS, _FULL_FIT_UNITS], [0, _MOST_FIT_SHARE]),
             MOST_PAIRS / len(found),
             1 - 2 * self.risk(settings).units_needed / count,  # leave the quantile twice its need
         )
@@ -226,12 +243,40 @@ class BoxLevel(PairLevel):
         promise += "their conformal box"
         if settings.inner:
             promise += " and wholly contain its inner box"
+        if settings.label_alpha is not None:
+            label_risk = exact(settings.label_alpha)
+            both = max(1 - exact(settings.alpha) - label_risk, 0)
+            promise += (
+                f", at least {percent(float(1 - label_risk))} have their true class in its label "
+                f"set, and so at least {percent(float(both))} have both"
+            )
         return Wording(promise, _MISSED_ARE_NOT_COVERED)
 
 
 def _detected_objects(settings: GuaranteeSettings, unit: str | None) -> str:
     objects = f"a new {unit}'s detected objects" if unit else "the detected objects"
-    return f"{objects} (raw score {settings.threshold:g} or more, IoU {settings.iou:g} or more)"
+    limits = f"raw score {settings.threshold:g} or more, IoU {settings.iou:g} or more"
+    return f"{objects} ({limits}{', under any class' if settings.label_alpha else ''})"
+
+
+def _with_sound_fallback(
+    rule: Rule, shape: Informed, plain_t: list[Quantiles], found: Boxes, true: Floats
+) -> Rule:
+    """Give a detection that lacks a field at least the margins that need no fields.
+
+    Such detections may be more common later than in calibration. This only widens margins, so the
+    theorem stands.
+    """
+    informed = np.array([[*g.t.outer, *(g.t.inner or ())] for g in rule.groups])
+    plain = np.array([[*t.outer, *(t.inner or ())] for t in plain_t])
+    factor = float(np.max(plain / informed, initial=1)) if informed.min() > 0 else 1.0
+    plain_rule = replace_fields(rule.with_quantiles(plain_t), shape=shape.plain)
+    rule = replace_fields(rule, shape=replace_fields(shape, factor_without=factor))
+    excess, plain_excess = (
+        (areas(one.enlarge(found).outer) / areas(true)).mean() - 1 for one in (rule, plain_rule)
+    )
+    ratio = round(float(excess / plain_excess), 4) if plain_excess > 0 else None
+    return replace_fields(rule, shape=replace_fields(rule.shape, area_ratio=ratio))
 
 
 def _quantiles(values: list[float], settings: GuaranteeSettings) -> Quantiles:

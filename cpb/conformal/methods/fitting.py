@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
+from cpb.conformal.methods.informed import Informed, fit_informed
 from cpb.conformal.methods.learned import TERMS, Features, Learned, Standard, geometry
 from cpb.conformal.methods.shape import Method, Pairs
 from cpb.data.boxes import Boxes, box_hashes, extents, heights, largest_side, residuals
@@ -42,7 +43,7 @@ _HEIGHT_KNOTS = (0.01, 0.25, 0.5, 0.75, 0.99)  # as quantiles of height
 _FAILURE_SOFTNESS = 0.15  # the width, in logs of t, of the smooth step from covered to uncovered
 
 
-def fit(pairs: Pairs, settings: GuaranteeSettings) -> Learned:
+def fit(pairs: Pairs, settings: GuaranteeSettings) -> Learned | Informed:
     # Taking pairs by hash gives a random sample, and sums that ignore the order of the file.
     rows = np.argsort(box_hashes(pairs.found.corners) + 3 * box_hashes(pairs.true))[:MOST_PAIRS]
     found, true, source = pairs.found[rows], pairs.true[rows], pairs.source[rows]
@@ -57,7 +58,9 @@ def fit(pairs: Pairs, settings: GuaranteeSettings) -> Learned:
     model = Learned(base, features, shift, log_scale, by_class, Curve([0], [0]))
     needed = largest_side(model.nonconformity(found, true))
     curve = _equalise_by_height(np.log(heights(found.corners)), needed, weight, settings.alpha)
-    return replace(model, by_log_height=curve)
+    model = replace(model, by_log_height=curve)
+    ordered = Pairs(found, true, pairs.picture_sizes[rows], source)
+    return fit_informed(model, ordered, settings)
 
 
 ADAPTIVE = Method(Standard(), fit)

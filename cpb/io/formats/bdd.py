@@ -20,6 +20,7 @@ from cpb.io.formats.json.box_reader import BoxReader
 from cpb.io.formats.json.decoding import (
     Record,
     decode_value,
+    open_record,
     open_records,
     raw_records,
     value_decoder,
@@ -188,7 +189,9 @@ class Frames(Layout):
             tags, tag = [], None
         keys, key_of_frame = factorise([image.key for image in images])
         frame = np.repeat(key_of_frame, [len(some) for some in per_frame])[reader.rows]
-        boxes = reader.boxes(frame, label, tag)
+        boxes = reader.with_stated_fields(
+            reader.boxes(frame, label, tag), request, lambda: _open_boxes(chunk, frames)
+        )
         return Listing(
             boxes[~is_region],
             list(keys),
@@ -273,6 +276,22 @@ def _parse_frames(chunk: bytes) -> tuple[list[_Frame], bool]:
     for number, at in blank:
         frames[number].every_label[at].box = _BLANK_BOX
     return frames, True
+
+
+def _open_boxes(chunk: bytes, frames: list[_Frame]) -> list[Record]:
+    """Every label that has a box, with its attributes as if they were its own fields."""
+    records = []
+    for frame, entry in zip(frames, open_records(chunk)):
+        opened = (
+            open_records(entry["labels" if frame.labels else "objects"])
+            if frame.every_label
+            else []
+        )
+        for label, record in zip(frame.every_label, opened):
+            if label.box is not None:
+                has_attributes = bytes(label.attributes).startswith(b"{")
+                records.append((open_record(label.attributes) if has_attributes else {}) | record)
+    return records
 
 
 def _refuse_boxes_elsewhere(chunk: bytes) -> None:

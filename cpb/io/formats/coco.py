@@ -79,7 +79,9 @@ class Results(Layout):
             reader.require(every_class, self.class_field, "the box names no class")
         tags, tag = _tags(chunk, request.fields, reader.rows) if request.fields else ([], None)
         boxes = replace(
-            reader.boxes(image, label, tag),
+            reader.with_stated_fields(
+                reader.boxes(image, label, tag), request, lambda: open_records(chunk)
+            ),
             rotation=rotations(kept),
             from_outline=np.isin(reader.rows, outlined).astype(float) if outlined else None,
         )

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from cpb.data.keys import ImageKey
-from cpb.io.edits import ApplyCounts, Editor
+from cpb.io.edits import ApplyCounts, Editor, checked_at_end
 from cpb.io.formats import coco, foreign
 from cpb.io.formats.format import Format, Location, no_table_of_images
 from cpb.io.formats.json import editing
@@ -67,7 +67,12 @@ class CocoOrBdd(Format):
     def write_edited(self, location: Location, output: Path, editor: Editor) -> ApplyCounts:
         _refuse_foreign_file(location)
         counts = ApplyCounts()
-        mirror(location.path, output, partial(editing.edit_document, editor=editor, counts=counts))
+
+        def edit(source: Source) -> Iterator[bytes]:
+            pieces = editing.edit_document(source, editor, counts)
+            return checked_at_end(pieces, editor, counts, source.label)
+
+        mirror(location.path, output, edit)
         return counts
 
     def subset_name(self, location: Location, stem: str) -> str:

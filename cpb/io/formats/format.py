@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from cpb.data.keys import ImageKey
-from cpb.io.edits import ApplyCounts, Editor
+from cpb.io.edits import ApplyCounts, Editor, checked_at_end
 from cpb.io.listing import BoxFile, Image, Request
 from cpb.io.sources import file_names, first_bytes, has_suffix
 from cpb.settings.reading import ReadingSettings
@@ -81,7 +81,8 @@ class Format(ABC):
 
     def write_edited(self, location: Location, output: Path, editor: Editor) -> ApplyCounts:
         counts = ApplyCounts()
-        files.write(output, self.edited_bytes(location, editor, counts))
+        pieces = self.edited_bytes(location, editor, counts)
+        files.write(output, checked_at_end(pieces, editor, counts, str(location.path)))
         return counts
 
     def subset_name(self, location: Location, stem: str) -> str:

@@ -94,7 +94,7 @@ def join_detections(
     The last two arguments are the --image-size and the class ids of a margin file.
     """
     try:
-        file = read(dt, Request(floor), settings)
+        file = read(dt, Request.of_detections(floor, settings), settings)
     except MissingScoreError:
         if truth.file.listing.scored:
             raise DataError(

@@ -1,6 +1,7 @@
 """From the parsed records of one chunk to validated columns."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from itertools import compress
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 from cpb.data.boxes import RawBoxes
 from cpb.data.keys import as_number
 from cpb.data.validation import InvalidValue, validate_coordinates, validate_scores
+from cpb.io.formats.json.decoding import Record, decode_value
 from cpb.io.formats.json.faults import ScoreFault, bad_field
 from cpb.io.listing import Request
 from cpb.support.arrays import Floats, Ints
@@ -87,6 +89,23 @@ class BoxReader:
             shipped_score=shipped_score,
             uncertainty=uncertainty,
         )
+
+    def with_stated_fields(
+        self, boxes: RawBoxes, request: Request, open_all: Callable[[], list[Record]]
+    ) -> RawBoxes:
+        """`open_all` gives every record with all its fields, which is slow and seldom needed."""
+        if not request.stated_fields:
+            return boxes
+        every = open_all()
+        records = [every[row] for row in self.rows.tolist()]
+
+        def values_of(name: str) -> list[Any]:
+            return [decode_value(r[name]) if name in r else None for r in records]
+
+        try:
+            return replace(boxes, **request.stated_columns(values_of))
+        except InvalidValue as fault:
+            raise bad_field(self._place(int(self.rows[fault.row])), fault.problem) from None
 
     def _coordinates(self, boxes: list[Any]) -> Floats:
         # MessagePack gives every float nine bytes: the fastest way from tuples to an array.

@@ -8,7 +8,7 @@ import numpy as np
 from msgspec import Raw
 
 from cpb.data.boxes import areas
-from cpb.io.edits import ApplyCounts, Editor, Edits
+from cpb.io.edits import LABEL_SET, ApplyCounts, Editor, Edits
 from cpb.io.formats.json.chunks import Records
 from cpb.io.formats.json.decoding import Record, decode_value
 from cpb.io.formats.json.document import list_layout, open_document
@@ -81,6 +81,8 @@ def _edit_records(chunk: bytes, layout: Layout, edits: Edits, file: str) -> list
             boxes, are_empty = layout.box_values(edits.inner), np.isnan(edits.inner[:, 0])
             for record, box, is_empty in zip(enlarged, boxes, are_empty):
                 record[f"{key}_inner"] = None if is_empty else box
+        for record, classes in zip(enlarged, edits.label_sets or ()):
+            record[LABEL_SET] = classes
         if edits.scores is not None:
             _replace(records, "score", edits.scores[opened].tolist())
 
@@ -123,6 +125,7 @@ def _restore(records: list[Record], box_key: str, own_areas: Floats) -> None:
         if _has(record, f"{box_key}_original"):
             record[box_key] = record.pop(f"{box_key}_original")
             record.pop(f"{box_key}_inner", None)
+            record.pop(LABEL_SET, None)
             if "area" in record:
                 record["area"] = record.pop("area_original", Raw(repr(area)))
         if _has(record, "score_original"):

@@ -88,7 +88,7 @@ def _needed_rows(frame: Any, request: Request, settings: ReadingSettings) -> "Ro
 
     label = memory_label(request.is_truth)
     columns = find_columns([str(name) for name in frame.columns], settings, label)
-    return Rows(label, _as_arrow(frame.select(columns.needed(request.fields))), columns)
+    return Rows(label, _as_arrow(frame.select(columns.needed(request))), columns)
 
 
 def _as_arrow(frame: Any) -> Any:

@@ -19,6 +19,7 @@ _ADDED = {
     "boxes_original": "xyxy_original",
     "boxes_inner": "xyxy_inner",
     "scores_original": "confidence_original",
+    "category_set": "category_set",
 }
 _ABOUT_THE_IMAGE = ("image_id", "image_size", "video", "size", "orig_size")
 
@@ -51,6 +52,16 @@ class ImageArrays:
         if self._values.get(key) is None:
             return None
         return self._with_shape(key, self._array(key, float), (self.count, *row_shape))
+
+    def for_each_box(self, key: str) -> list[Any]:
+        """Whatever each box has under `key`; None for each if the key is missing."""
+        if self._values.get(key) is None:
+            return [None] * self.count
+        values = self._array(key)
+        return list(self._with_shape(key, values, (self.count, *values.shape[1:])))
+
+    def has(self, key: str) -> bool:
+        return self._values.get(key) is not None
 
     def own_boxes(self) -> Floats:
         """The detector's boxes, also after an earlier `apply`."""
@@ -85,7 +96,7 @@ class ImageArrays:
         """The values under a key that describes the whole image; [] if it is missing."""
         return [] if self._values.get(key) is None else self._array(key).ravel().tolist()
 
-    def with_changes(self, changes: Mapping[str, Floats], is_written: Mask) -> Any:
+    def with_changes(self, changes: Mapping[str, Any], is_written: Mask) -> Any:
         """A copy with only the written rows. `changes` has new arrays for all the rows."""
         given, new = self._given, {key: values[is_written] for key, values in changes.items()}
         if not is_supervision(given):

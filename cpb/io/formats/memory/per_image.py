@@ -12,14 +12,14 @@ from cpb.data.boxes import RawBoxes
 from cpb.data.keys import FullImageKey, ImageKey, plain_id
 from cpb.data.validation import InvalidValue, validate_coordinates, validate_scores
 from cpb.io.conventions import Convention
-from cpb.io.edits import ApplyCounts, Editor
+from cpb.io.edits import LABEL_SET, ApplyCounts, Editor
 from cpb.io.formats.memory.format import MemoryFormat, memory_label
 from cpb.io.formats.memory.image_arrays import ImageArrays, is_image_arrays
 from cpb.io.formats.memory.parsed_json import encode_json
 from cpb.io.listing import BoxFile, Image, Listing, Request, Traits
 from cpb.settings.reading import ReadingSettings
 from cpb.support import files
-from cpb.support.arrays import Floats, factorise
+from cpb.support.arrays import Floats, factorise, objects_at
 from cpb.support.errors import DataError
 
 _TRAITS = Traits("arrays for each image", lists_images=True, is_joined_by_position=True)
@@ -49,6 +49,8 @@ class PerImage(MemoryFormat):
         if edits.inner is not None:
             changes["boxes_inner"] = np.full_like(changes["boxes"], np.nan)
             changes["boxes_inner"][edits.enlarged_rows] = edits.inner
+        if edits.label_sets is not None:
+            changes[LABEL_SET] = objects_at(edits.label_sets, edits.enlarged_rows, edits.total)
         edited, is_written, start = [], edits.is_written, 0
         for entry in entries:
             own = slice(start, start := start + entry.count)
@@ -104,6 +106,7 @@ def _read(entries: list[ImageArrays], request: Request, settings: ReadingSetting
     is_region = np.zeros(len(rows), bool)
     if not request.is_truth:
         boxes = replace(boxes, score=scores[rows], **_optional_columns(entries, rows))
+        boxes = replace(boxes, **_stated_columns(entries, rows, request))
     elif (is_crowd := _join(entries, "iscrowd")) is not None:
         is_region = is_crowd > 0
     images = _images(entries, request.is_truth)
@@ -119,6 +122,17 @@ def _read(entries: list[ImageArrays], request: Request, settings: ReadingSetting
     )
     convention = Convention("xyxy", normalised=settings.normalised, is_fixed=True)
     return BoxFile(label, listing, convention, _TRAITS)
+
+
+def _stated_columns(entries: list[ImageArrays], rows: Any, request: Request) -> dict[str, Any]:
+    def values_of(name: str) -> list[Any]:
+        every = list(chain.from_iterable(entry.for_each_box(name) for entry in entries))
+        return [every[row] for row in rows.tolist()]
+
+    try:
+        return request.stated_columns(values_of)
+    except InvalidValue as fault:
+        raise fault.as_error(memory_label(False), "Mend that field.") from None
 
 
 def _optional_columns(entries: list[ImageArrays], rows: Any) -> dict[str, Any]:
@@ -180,6 +194,8 @@ def _write_coco(entries: list[tuple[ImageArrays, Image]], output: Path) -> None:
             if (values := entry.numbers(key)) is not None:
                 plain = [None if np.isnan(value) else plain_id(value) for value in values.tolist()]
                 columns[key.replace("scores", "score")] = plain
+        if entry.has(LABEL_SET):
+            columns[LABEL_SET] = entry.for_each_box(LABEL_SET)
         for row, class_key in enumerate(entry.class_keys()):
             name, class_id = class_key if isinstance(class_key, tuple) else (None, class_key)
             record = {"image_id": about["id"], "category_id": class_id, "category_name": name}

@@ -5,7 +5,9 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from cpb.data.boxes import SIDES
 from cpb.io.conventions import Convention
+from cpb.io.listing import Request
 from cpb.settings.reading import BoxFormat, ReadingSettings
 from cpb.support.errors import DataError
 from cpb.support.text import fold_name, listed
@@ -59,11 +61,20 @@ class Columns:
     def of_fields(self, fields: frozenset[str]) -> list[str]:
         return [name for name in self.header if fold_name(name) in fields]
 
-    def needed(self, fields: frozenset[str] = frozenset()) -> list[str]:
+    def of_stated_field(self, field: str) -> list[str]:
+        """The field's own column, or else one for each side, or else none."""
+        by_spelling = {_simplify(name): name for name in self.header}
+        for wanted in ([field], [field + side for side in SIDES]):
+            if all(_simplify(name) in by_spelling for name in wanted):
+                return [by_spelling[_simplify(name)] for name in wanted]
+        return []
+
+    def needed(self, request: Request) -> list[str]:
         """The columns that a reader looks at."""
         names = {name + end for name in self.name_of.values() for end in ("", ORIGINAL, INNER)}
+        names |= {name for one in request.stated_fields for name in self.of_stated_field(one)}
         return [name for name in self.header if name in names] + [
-            name for name in self.of_fields(fields) if name not in names
+            name for name in self.of_fields(request.fields) if name not in names
         ]
 
     def convention(self, settings: ReadingSettings) -> Convention:

@@ -14,6 +14,7 @@ import pyarrow.csv
 from cpb.io.formats.tables.cells import Rows
 from cpb.io.formats.tables.columns import Columns, find_columns
 from cpb.io.formats.tables.csv_header import find_header
+from cpb.io.listing import Request
 from cpb.io.sources import Source, Text, first_bytes, reading, release
 from cpb.settings.reading import ReadingSettings
 from cpb.support.errors import DataError
@@ -39,8 +40,8 @@ class CsvFile:
         is_marked = first_bytes(path).startswith((codecs.BOM_UTF8, b"\xff\xfe", b"\xfe\xff"))
         self._byte_order_mark = codecs.BOM_UTF8 if is_marked else b""
 
-    def read(self, fields: frozenset[str]) -> Rows:
-        needed, parts = self.columns.needed(fields), []
+    def read(self, request: Request) -> Rows:
+        needed, parts = self.columns.needed(request), []
         for rows in self.batches():
             parts.append(rows.table.select(needed))
         return Rows(self._label, pa.concat_tables(parts), self.columns, 0, rows.decimal_mark)

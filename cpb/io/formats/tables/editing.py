@@ -1,5 +1,6 @@
 """Writing conformal boxes into the columns of a table, and choosing the rows of some images."""
 
+import json
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cpb.data.keys import ImageKey
-from cpb.io.edits import ApplyCounts, Editor
+from cpb.io.edits import LABEL_SET, ApplyCounts, Editor
 from cpb.io.formats.tables.cells import Rows
 from cpb.io.formats.tables.columns import INNER, ORIGINAL
 from cpb.io.formats.tables.reader import image_keys, read_rows
@@ -29,6 +30,13 @@ def changed_columns(rows: Rows, editor: Editor, counts: ApplyCounts) -> tuple[di
             changes[name + INNER] = rows.as_cells(inner, like=name)
     elif rows.columns.beside(box, ORIGINAL):
         changes |= dict.fromkeys(rows.columns.beside(box, INNER) or ())
+    if edits.label_sets is not None:
+        of_row = dict(zip(edits.enlarged_rows.tolist(), edits.label_sets))
+        cells = (of_row.get(row) for row in range(len(rows)))
+        texts = [classes and json.dumps(classes, ensure_ascii=False) for classes in cells]
+        changes[LABEL_SET] = pa.array(texts, pa.string())
+    elif LABEL_SET in rows.table.column_names and rows.columns.beside(box, ORIGINAL):
+        changes[LABEL_SET] = None
     if edits.scores is not None:
         changes |= _replace(rows, score, edits.rows, edits.scores)
     elif rows.columns.beside([score], ORIGINAL):

@@ -53,7 +53,7 @@ class Tables(Format):
         from cpb.io.formats.tables.reader import read_rows
 
         parts = [
-            read_rows(_open_table(path, settings).read(request.fields), request, settings)
+            read_rows(_open_table(path, settings).read(request), request, settings)
             for path in self._members(location)
         ]
         for part in parts:

@@ -13,6 +13,7 @@ import pyarrow.parquet
 
 from cpb.io.formats.tables.cells import Rows
 from cpb.io.formats.tables.columns import Columns, find_columns
+from cpb.io.listing import Request
 from cpb.io.sources import reading
 from cpb.settings.reading import ReadingSettings
 from cpb.support.errors import DataError
@@ -30,10 +31,10 @@ class ParquetFile:
         self._compression = "NONE" if codec == "UNCOMPRESSED" else codec
         self.columns: Columns = find_columns(self._schema.names, settings, str(path))
 
-    def read(self, fields: frozenset[str]) -> Rows:
+    def read(self, request: Request) -> Rows:
         repeating = self.columns.named("image", "image_id", "video", "class")
         with self._open(read_dictionary=repeating) as file:
-            return Rows(str(self._path), file.read(self.columns.needed(fields)), self.columns)
+            return Rows(str(self._path), file.read(self.columns.needed(request)), self.columns)
 
     def batches(self) -> Iterator[Rows]:
         """There is always at least one."""

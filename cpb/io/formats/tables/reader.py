@@ -1,5 +1,6 @@
 """From the rows of a table to boxes, images and classes."""
 
+import json
 import re
 from dataclasses import replace
 from typing import Any
@@ -14,7 +15,7 @@ from cpb.data.validation import (
     validate_coordinates,
     validate_scores,
 )
-from cpb.io.formats.tables.cells import Rows
+from cpb.io.formats.tables.cells import Rows, is_text
 from cpb.io.formats.tables.columns import INNER, ORIGINAL, missing_column
 from cpb.io.listing import BoxFile, Image, Listing, Request, Traits
 from cpb.settings.reading import ReadingSettings
@@ -125,7 +126,34 @@ def _detections(
         shipped_score=None if shipped_score is None else shipped_score[kept],
         uncertainty=np.where(np.isfinite(stated[0]), stated[0], np.nan) if stated else None,
     )
-    return boxes, kept
+    try:
+        fields = request.stated_columns(lambda name: _stated_values(rows, name, kept))
+    except InvalidValue as fault:
+        place = f"{rows.label}, data row {rows.rows_before + kept[fault.row] + 1}"
+        raise fault.as_error(place, _REMEDY) from None
+    return replace(boxes, **fields), kept
+
+
+def _stated_values(rows: Rows, field: str, kept: Ints) -> Any:
+    """A field is a column of numbers or of lists, or four columns such as sigma_x_min."""
+    names = rows.columns.of_stated_field(field)
+    if not names:
+        return [None] * len(kept)
+    column = rows.table[names[0]]
+    if len(names) == 1 and column.type.num_fields:  # lists, in Parquet or a data frame
+        return column.take(kept).to_pylist()
+    if len(names) == 1 and is_text(column):
+        cells = column.take(kept).to_pylist()
+        if any(cell.lstrip().startswith(("[", "{")) for cell in cells if cell):
+            return [_parsed_cell(cell) for cell in cells]
+    return np.column_stack([rows.numbers(name)[kept] for name in names])
+
+
+def _parsed_cell(text: str | None) -> Any:
+    try:
+        return json.loads(text or "null")
+    except ValueError:
+        return text  # it is refused with the other faults of a field
 
 
 def _coordinates(rows: Rows, names: list[str], sides: list[Floats], kept: Ints) -> Floats:
