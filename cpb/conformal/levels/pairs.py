@@ -3,6 +3,7 @@
 import math
 from abc import abstractmethod
 from dataclasses import replace
+from fractions import Fraction
 
 import numpy as np
 from msgspec.structs import replace as replace_fields
@@ -245,7 +246,7 @@ class BoxLevel(PairLevel):
             promise += " and wholly contain its inner box"
         if settings.label_alpha is not None:
             label_risk = exact(settings.label_alpha)
-            both = max(1 - exact(settings.alpha) - label_risk, 0)
+            both = max(1 - exact(settings.alpha) - label_risk, Fraction(0))
             promise += (
                 f", at least {percent(float(1 - label_risk))} have their true class in its label "
                 f"set, and so at least {percent(float(both))} have both"
