@@ -61,7 +61,7 @@ def _trace(parameters: Parameters, inputs: Inputs) -> Outputs:
     )
     has_size = (sizes[:, 0] > 0) & (sizes[:, 1] > 0)
     found = Boxes(boxes, xp.zeros_like(label), label, scores)
-    outer, inner = rule.enlarge_block(found, xp.where(has_size[:, None], sizes, np.nan))
+    outer, inner, _ = rule.enlarge_block(found, xp.where(has_size[:, None], sizes, np.nan))
     if inner is not None:
         # An inner box that could not be clipped may reach beyond its clipped object.
         has_inner = kept & has_size if rule.clip else kept
