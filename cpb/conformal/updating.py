@@ -27,6 +27,8 @@ _WHY_UNSUPPORTED = {
     "by": "a batch has too few objects of each group to steer its margin",
     "per_unit": "updates promise a mean over time, and nothing about each unit",
     "delta": "updates promise a mean over time, and no chance for a calibration set",
+    "label_alpha": "updates move the margins alone, and the promise is about labels too",
+    "features": "records with and without the fields need margins that move apart",
 }
 _STEP_ALPHA, _MEDIAN_ALPHA = 0.2, 0.5  # a few videos already know t at these
 _TOLERATED_BEYOND_BORDER = 0.25  # times alpha; the bound needs it to be at most 1
