@@ -137,3 +137,12 @@ def test_what_cannot_work_says_why(cli):
     assert "needs 9,999 images" in cli.error("calibrate", *CALIBRATION, "--label-alpha", 0.0001)
     for more in (["--delta", 0.1], ["--level", "recall"]):
         assert cli("calibrate", *CALIBRATION, "--label-alpha", 0.1, *more).code == 2
+
+
+@pytest.mark.parametrize("option", [["--label-alpha", 0.05], ["--features", "sigma"]])
+def test_export_and_update_refuse_by_name(cli, option):
+    cli.json("calibrate", "--gt", CALIBRATION[1], "--dt", DT, *option, "-o", "m.json")
+    assert option[0] in cli.error("export", "--margins", "m.json", "-o", "vectors.json")
+    labelled = "--gt", TEST[1], "--dt", NEW
+    assert option[0] in cli.error("update", "--margins", "m.json", *labelled, "-o", "new.json")
+    assert cli("show", "--margins", "m.json").code == 0
