@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from cpb.conformal import margins as core
 from cpb.conformal.guards import refuse_missing_fields
 from cpb.data.boxes import Boxes
-from cpb.data.stated import CLASS_SCORES
+from cpb.data.stated import CLASS_SCORES, with_class_chances
 from cpb.data.validation import InvalidValue, validate_coordinates, validate_scores
 from cpb.io.edits import LABEL_SET
 from cpb.io.formats.memory.image_arrays import ImageArrays, is_image_arrays
@@ -122,8 +122,10 @@ class Margins(core.Margins):
         names = dt_classes.split(",") if isinstance(dt_classes, str) else dt_classes
         label = self._array_labels(keys, class_offset, None if names is None else tuple(names))
         found = Boxes(corners, np.zeros(len(label), np.int64), label, score)
-        if self.needed_fields:
+        reading = self._reading(class_offset, dt_classes)
+        if self.needed_fields and len(found):
             found = self._with_fields(found, {**(features or {}), CLASS_SCORES: class_scores})
+            found = with_class_chances(found, self.classes, reading, "The input")
         result = self.enlarge(found, sizes, "The input", "Multiply them by the image's size.")
 
         def for_all_rows(of_kept: Any, rest: Any) -> Any:
@@ -138,7 +140,7 @@ class Margins(core.Margins):
             None if inner is None else for_all_rows(inner, np.full_like(corners, np.nan)),
             for_all_rows(result.without_own_guarantee, none.copy()),
             for_all_rows(result.rescaled, none),
-            self._label_sets(result, keys, label, self._reading(class_offset, dt_classes)),
+            self._label_sets(result, keys, label, reading),
         )
 
     def _with_fields(self, found: Boxes, given: Mapping[str, Any]) -> Boxes:

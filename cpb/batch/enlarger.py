@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cpb.conformal.guards import refuse_missing_fields
+from cpb.data.stated import CLASS_SCORES, with_class_chances
 from cpb.io.edits import ApplyCounts, Edits
 from cpb.io.formats.format import Location
 from cpb.io.formats.registry import format_of
@@ -20,7 +21,9 @@ class Enlarger(Unlabelled):
     @property
     def request(self) -> Request:
         floor = -math.inf if self.settings.keep_rest else self.settings.threshold
-        return Request.of_detections(floor, self.settings)._replace(needs_images=False)
+        reads_class_scores = CLASS_SCORES in self.margins.needed_fields
+        request = Request.of_detections(floor, self.settings)
+        return request._replace(needs_images=False, class_scores=reads_class_scores)
 
     def write(self, source: Path, output: Path) -> ApplyCounts:
         location = Location(source)
@@ -37,6 +40,9 @@ class Enlarger(Unlabelled):
         )
         key_of_box = listing.boxes.label
         found, sizes = self.detections(records, label)
+        found = with_class_chances(
+            found, self.classes, self.settings, file, records.traits.has_synonyms
+        )
         result = margins.enlarge(found, sizes, file, "To read it that way: --normalised")
         (outer, inner, members), sizes = result.boxes, sizes[result.kept]
         counts = ApplyCounts(

@@ -6,6 +6,7 @@ from the other units. So the model decides only how large the sets are.
 """
 
 import math
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -38,13 +39,10 @@ class LabelModel(Struct, dict=True):
     looks: list[tuple[float, float]]  # each class's mean log size and log aspect, standardised
     look_scaling: tuple[float, float, float, float]  # two means, and two deviations
     score_range: tuple[float, float]
-    label_of_key: dict[str, int]  # for `class_scores` that name their classes
-    label_of_position: list[int]  # for those that are lists
     weights: list[float]
 
     def __post_init__(self) -> None:
         labels = [label for pair in self.confusions for label in pair[:2]]
-        labels += [*self.label_of_key.values(), *self.label_of_position]
         if len(self.weights) != len(_PRIOR_WEIGHTS) or max(labels, default=0) >= len(self.looks):
             raise ValueError("the model of the classes is damaged")
 
@@ -85,20 +83,10 @@ class LabelModel(Struct, dict=True):
     def _stated_scores(self, found: Boxes) -> tuple[Floats, Mask]:
         """Each box's `class_scores` as log chances; zeros for a box without them."""
         has = has_class_scores(found)
-        scores = np.zeros((len(found), len(self.looks)))
-        for row in np.flatnonzero(has).tolist():
-            stated = found.class_scores[row]
-            values = np.array(list(stated.values()))
-            if values.min() < 0:  # logits
-                values = np.exp(values - values.max())
-            for key, value in zip(stated, values / max(values.sum(), 1e-12)):
-                if (label := self._labels.get(key, -1)) >= 0:
-                    scores[row, label] += value
-        return np.where(has[:, None], np.log(scores + 1e-4), 0), has
-
-    @cached_property
-    def _labels(self) -> dict[str | int, int]:
-        return dict([*self.label_of_key.items(), *enumerate(self.label_of_position)])
+        if not has.any():
+            return np.zeros((len(found), len(self.looks))), has
+        logs = np.log(found.class_scores[:, : len(self.looks)] + 1e-4)
+        return np.where(has[:, None], logs, 0), has
 
     @cached_property
     def _counts(self) -> Floats:
@@ -109,22 +97,34 @@ class LabelModel(Struct, dict=True):
         return counts
 
 
-class LabelSets(Struct):
+class Bar(Struct):
+    """A model, and the log chance from which a class is in the set."""
+
     model: LabelModel
     least_log_chance: float
-    units: int  # behind that bar
-    reads_class_scores: bool
+
+    def members(self, found: Boxes) -> Mask:
+        bar = self.least_log_chance - _TOLERANCE
+        parts = (self.model.log_chances(found[rows]) for rows in _slices(len(found), self.model))
+        return np.concatenate([log_chances >= bar for log_chances in parts])
+
+
+class LabelSets(Struct):
+    plain: Bar
+    informed: Bar | None  # for detections that have `class_scores`
+    units: int  # behind the bars
 
     def members(self, found: Boxes) -> Mask:
         """(boxes, classes): whether each class is in each box's set."""
+        members = self.plain.members(_without_scores(found))
+        if self.informed is not None and (has := has_class_scores(found)).any():
+            members[has] = self.informed.members(found[has])
+        is_own: Mask = found.label[:, None] == np.arange(members.shape[1])
+        return members | is_own
 
-        def block(rows: slice) -> Mask:
-            some = found[rows]
-            likely = self.model.log_chances(some) >= self.least_log_chance - _TOLERANCE
-            is_own: Mask = some.label[:, None] == np.arange(likely.shape[1])
-            return likely | is_own
 
-        return np.concatenate([block(rows) for rows in _slices(len(found), self.model)])
+def _without_scores(found: Boxes) -> Boxes:
+    return replace(found, class_scores=None)
 
 
 def holds_true_class(members: Mask, found_label: Ints, true_label: Ints) -> Mask:
@@ -151,26 +151,47 @@ def calibrate_label_sets(matches: Matches, units: Units, settings: GuaranteeSett
     fitting = fitting[found.image]
     if not Sample(units.of_boxes(found.image[~fitting])).supports(risk):
         fitting[:] = False
-    source = units.independent.of_image[found.image[fitting]]
-    model = _fit(found[fitting], true[fitting], source, classes, settings.threshold)
+    unit, source = units.of_boxes(found.image), units.independent.of_image[found.image]
+    unforeseen, has = _is_of_unforeseen_class(true, unit, classes), has_class_scores(found)
 
-    unit = units.of_boxes(found.image)
-    unforeseen = _is_of_unforeseen_class(true, unit, classes)[~fitting]
-    found, true, sample = found[~fitting], true[~fitting], Sample(unit[~fitting], units.are_small)
+    def fit(boxes: Boxes, among: Mask) -> tuple[LabelModel, Floats]:
+        model = _fit(boxes[among], true[among], source[among], classes, settings.threshold)
+        return model, _surprise(model, boxes, true, unforeseen)
+
+    def quantile(surprise: Floats, among: Mask) -> float:
+        return Ranking(surprise[among], Sample(unit[among], units.are_small)).threshold(risk)
+
+    plain, surprise = fit(_without_scores(found), fitting)
+    plain_bar, informed = quantile(surprise, ~fitting), None
+    if Sample(unit[has & ~fitting]).supports(risk):
+        # The theorem needs the bar of the mix. Each kind of record also clears a bar of its own,
+        # since more or fewer of them may have scores later.
+        model, with_scores = fit(found, fitting & has)
+        of_mix = quantile(np.where(has, with_scores, surprise), ~fitting)
+        informed = _bar(model, max(of_mix, quantile(with_scores, has & ~fitting)))
+        plain_bar = max(of_mix, plain_bar)
+    return LabelSets(_bar(plain, plain_bar), informed, Sample(unit[~fitting]).units)
+
+
+def _surprise(model: LabelModel, found: Boxes, true: Ints, unforeseen: Mask) -> Floats:
+    """Minus the log chance of each pair's true class. The detector's own is always in the set."""
     surprise = np.full(len(found), -np.inf)
     wrong = np.flatnonzero(found.label != true)
     for rows in (wrong[part] for part in _slices(len(wrong), model)):
         surprise[rows] = -model.log_chances(found[rows])[np.arange(len(rows)), true[rows]]
     surprise[wrong[unforeseen[wrong]]] = np.inf
-    bar = Ranking(surprise, sample).threshold(risk)
-    if bar == math.inf:
+    return surprise
+
+
+def _bar(model: LabelModel, most_surprise: float) -> Bar:
+    if most_surprise == math.inf:
         raise UnsupportedError(
             "Too many objects have a class that appears only once, so new images will bring "
             "classes that no label set can hold. Raise --label-alpha, join rare classes with "
             "--merge, or give a truth that lists all its classes."
         )
     # A log chance is at most 0, so a bar of 1 leaves only the detector's own class.
-    return LabelSets(model, min(-bar, 1.0), sample.units, bool(has_class_scores(found).any()))
+    return Bar(model, min(-most_surprise, 1.0))
 
 
 def _is_of_unforeseen_class(true: Ints, unit: Ints, classes: ClassTable) -> Mask:
@@ -195,14 +216,11 @@ def _fit(
     means, deviations = look.mean(axis=0), np.maximum(look.std(axis=0), 0.1)
     look = (_looks(found) - means) / deviations
     totals = np.column_stack([np.bincount(true, column, count) for column in look.T])
-    by_id = sorted(classes.ids, key=lambda id: (len(id), id))
     model = LabelModel(
         [(*divmod(one, count), n) for one, n in zip(cells.tolist(), often)],
         (totals / (np.bincount(true, minlength=count)[:, None] + 10)).round(6).tolist(),
         tuple(np.r_[means, deviations].round(6).tolist()),
         (threshold, float(found.scores.max()) if len(found) else max(threshold, 1)),
-        classes.labels | {id: classes.label_of(name) for id, name in classes.ids.items()},
-        [classes.label_of(classes.ids[id]) for id in by_id] or list(range(count)),
         _PRIOR_WEIGHTS.tolist(),
     )
     rows = slice(max(_MOST_CELLS_IN_FIT // count, 1))

@@ -129,7 +129,7 @@ class Margins(Result, dict=True):
         shape, sets = self.rule.shape, self.rule.label_sets
         used = shape.used if isinstance(shape, Informed) else []
         fields = [self.settings.features[field] for field in used]
-        return [*fields, CLASS_SCORES] if sets and sets.reads_class_scores else fields
+        return [*fields, CLASS_SCORES] if sets and sets.informed else fields
 
     def count_needed_fields(
         self, found: Boxes, among: Mask | slice = slice(None)

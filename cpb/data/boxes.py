@@ -32,7 +32,7 @@ class BoxColumns:
     shipped_score: Floats | None = None
     uncertainty: Floats | None = None
     features: Floats | None = None  # (boxes, the fields of --features, sides); NaN where missing
-    class_scores: Any = None  # objects; see `cpb.data.stated`
+    class_scores: Any = None  # (boxes, labels) in `Boxes`, and as they were read in `RawBoxes`
     # Detections that cannot count as false, because their class is not fully labelled there.
     unverifiable: Mask | None = None
     # Among ignore regions: 1 for an ignored object, which excuses only a detection that pairs with

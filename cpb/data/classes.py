@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from itertools import chain
+from typing import Any
 
 import numpy as np
 from msgspec import Struct
@@ -160,19 +161,31 @@ class ClassTable(Struct, dict=True):
 
         A class that the detector has no id for goes by its name.
         """
-        ids = detector_classes(settings.dt_classes) if settings.dt_classes else self.ids
         ids_of_label: dict[int, list[Id]] = {}
-        for text, name in ids.items():
-            id = plain_id(text)
-            id = id - (settings.class_offset or 0) if isinstance(id, int) else id
-            ids_of_label.setdefault(self.label_of(name), []).append(id)
+        for id, label in self._detector_ids(settings):
+            ids_of_label.setdefault(label, []).append(id)
         sets: list[list[Id]] = [[key[0] if isinstance(key, tuple) else key] for key in own_keys]
-        others = members & (own_labels[:, None] != np.arange(members.shape[1]))
-        for row, label in np.argwhere(others).tolist():
-            by_name: list[Id] = [self.names[label]]
-            is_named = self.id_of(own_keys[row]) is None
-            sets[row] += by_name if is_named else ids_of_label.get(label, by_name)
+        for row, label in np.argwhere(members).tolist():
+            name, own, own_id = self.names[label], str(sets[row][0]), self.id_of(own_keys[row])
+            if own_id is None or label not in ids_of_label:
+                is_own = label == own_labels[row] and plain_name(own) == plain_name(name)
+                sets[row] += [] if is_own else [name]
+            else:  # after --merge, a class has several ids
+                sets[row] += [id for id in ids_of_label[label] if id != own_id]
         return sets
+
+    def labels_in_id_order(self, settings: ReadingSettings) -> Ints:
+        by_id = sorted(self._detector_ids(settings), key=lambda one: (type(one[0]) is str, one[0]))
+        return np.array([label for _, label in by_id], np.int64)
+
+    def _detector_ids(self, settings: ReadingSettings) -> list[tuple[Any, int]]:
+        """Each id as the detector writes it, with its label."""
+        names = detector_classes(settings.dt_classes) if settings.dt_classes else self.ids
+        ids, offset = map(plain_id, names), settings.class_offset or 0
+        return [
+            (id - offset if isinstance(id, int) else id, self.label_of(name))
+            for id, name in zip(ids, names.values())
+        ]
 
     def truth_labels(self, keys: Sequence[ClassKey]) -> Ints:
         return np.array([self.labels[class_name(key)] for key in keys], np.int64)

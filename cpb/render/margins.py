@@ -111,7 +111,9 @@ def _features_note(margins: Margins) -> str:
             "they would have without. New detections need that too."
         )
     if unused := [name for name in asked if name not in used]:
-        notes.append(f"Of no help with the detector's errors, and not used: {listed(unused)}.")
+        notes.append(
+            f"Not used, being too rare or of no help with the detector's errors: {listed(unused)}."
+        )
     return " ".join(notes)
 
 

@@ -59,6 +59,17 @@ class Settings(GuaranteeSettings, ReadingSettings, ConfidenceSettings):
                 "average over all classes and units, so box and label would have no promise in "
                 "common. Leave one of them out."
             )
+        if self.label_alpha is not None and self.classes:
+            raise UsageError(
+                "--label-alpha does not go with --classes, which would hide the confusions with "
+                "every other class. Leave --classes out; --merge can join the classes that you "
+                "do not tell apart."
+            )
+        if rewritten := sorted({"area", "bbox", "score"}.intersection(self.features)):
+            raise UsageError(
+                f"--features cannot take {rewritten[0]}, which `apply` rewrites. The margins use "
+                "each box and its score already; copy anything else to a field of another name."
+            )
         if list(self.size_bands) != sorted(set(self.size_bands)):
             raise UsageError("--size-bands must rise, as in 32,96.")
 

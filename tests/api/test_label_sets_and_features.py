@@ -135,7 +135,12 @@ def test_a_file_without_the_field_is_refused_and_a_record_without_it_is_not(cli,
 def test_what_cannot_work_says_why(cli):
     assert "spelling" in cli.error("calibrate", *CALIBRATION, "--features", "sigma")
     assert "needs 9,999 images" in cli.error("calibrate", *CALIBRATION, "--label-alpha", 0.0001)
-    for more in (["--delta", 0.1], ["--level", "recall"]):
+    for more in (
+        ["--delta", 0.1],
+        ["--level", "recall"],
+        ["--classes", "car"],
+        ["--features", "area"],
+    ):
         assert cli("calibrate", *CALIBRATION, "--label-alpha", 0.1, *more).code == 2
 
 
@@ -146,3 +151,42 @@ def test_export_and_update_refuse_by_name(cli, option):
     labelled = "--gt", TEST[1], "--dt", NEW
     assert option[0] in cli.error("update", "--margins", "m.json", *labelled, "-o", "new.json")
     assert cli("show", "--margins", "m.json").code == 0
+
+
+def label_coverage(margins, records):
+    return cpb.evaluate(TEST[1], records, margins).coverage["label"].observed
+
+
+def test_class_scores_follow_the_numbering_that_apply_is_given(margins, expected):
+    order = [3, 4, 1, 2]  # the new id is the place in this list
+    records = changed(
+        read(NEW),
+        category_id=lambda r: order.index(r["category_id"]),
+        class_scores=lambda r: [r["class_scores"][id - 1] for id in order],
+    )
+    by_id = changed(records, class_scores=lambda r: dict(enumerate(r["class_scores"])))
+    for given in (records, by_id):
+        out = cpb.apply(margins, given, dt_classes=[NAMES[id] for id in order]).detections
+        sets = [{order[id] for id in r["category_set"]} for r in out]
+        assert sets == [set(r["category_set"]) for r in expected]
+    with pytest.raises(cpb.DataError, match="5 numbers, and 4 class ids"):
+        cpb.apply(margins, changed(read(NEW), class_scores=lambda r: [0, *r["class_scores"]]))
+
+
+def test_sets_hold_when_class_scores_come_or_go(margins):
+    mostly_gone = [*read(NEW)[:9], *without(read(NEW)[9:], "class_scores")]
+    assert label_coverage(margins, mostly_gone) > 0.97
+    plain = cpb.calibrate(CALIBRATION[1], without(read(DT), "class_scores"), label_alpha=0.02)
+    sure = changed(read(NEW), class_scores=lambda r: {r["category_id"]: 1})
+    assert label_coverage(plain, sure) == label_coverage(plain, without(sure, "class_scores"))
+
+
+def test_a_merged_class_is_in_a_set_with_all_its_ids():
+    merged = cpb.calibrate(CALIBRATION[1], DT, label_alpha=0.02, merge="person=pedestrian,rider")
+    people = [r for r in cpb.apply(merged, read(NEW)).detections if r["category_id"] < 3]
+    assert people
+    assert all({1, 2} <= set(r["category_set"]) for r in people)
+
+
+def test_an_empty_frame_needs_no_fields(margins):
+    assert cpb.Margins.load(margins).apply([], [], []).label_sets == []

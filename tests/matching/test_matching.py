@@ -259,7 +259,7 @@ def test_a_matches_file_that_another_tool_saved_again(cli):
     content, expected = json.loads(text), calibrate(text)
     content["version"], pairs = 1.0, content["pairs"]
     pairs["image"], pairs["score"] = [*map(float, pairs["image"])], [*map(str, pairs["score"])]
-    assert calibrate(content) == expected
+    assert calibrate(content) | {"provenance": expected["provenance"]} == expected
     pairs["truth"][0][0] = "nan"
     assert "not a number" in calibrate(content, code=1)["error"]
     assert "is damaged" in calibrate(text[:-99], code=1)["error"]

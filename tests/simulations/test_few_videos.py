@@ -41,7 +41,8 @@ def promised(margins, test):
     ("count", "delta", "chance"), [(3, None, 0.75), (7, None, 0.875), (19, 0.2, 0.8)]
 )
 def test_a_new_video_reaches_the_target_with_the_stated_chance(level, count, delta, chance):
-    settings = Settings(level=level, per_unit=True, delta=delta, score_threshold=0.5)
+    alpha = 0.005 if level == "pixel" else 0.1  # the raw boxes cover 90% of the area already
+    settings = Settings(level=level, alpha=alpha, per_unit=True, delta=delta, score_threshold=0.5)
     test, shares = drives(10**6, 300), []
     for seed in range(80):
         margins = calibrate_margins(drives(seed, count), settings)

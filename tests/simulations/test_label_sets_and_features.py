@@ -108,3 +108,15 @@ def test_a_field_of_noise_is_dropped():
     calibration = stating(np.random.default_rng(3), 3000, "noise")
     rule = calibrate_pairs(*calibration, Settings(features=("f",))).rule
     assert not isinstance(rule.shape, Informed)
+
+
+def test_a_field_that_was_rare_in_calibration_holds_when_every_record_has_it():
+    random, coverages = np.random.default_rng(4), []
+    for _ in range(40):
+        found, true = stating(random, 2000, "true")
+        found.features[random.random(len(found)) > 0.08] = np.nan
+        rule = calibrate_pairs(found, true, Settings(features=("f",))).rule
+        found, true = stating(random, 1000, "true")
+        coverages.append(contains(rule.enlarge(found).outer, true).mean())
+    mean, error = mean_and_error(coverages)
+    assert mean >= 0.9 - error

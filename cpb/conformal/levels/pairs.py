@@ -6,12 +6,12 @@ from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
-from msgspec.structs import replace as replace_fields
 
 from cpb.conformal.coverage import Coverage
 from cpb.conformal.estimates import Estimate
 from cpb.conformal.label_sets import calibrate_label_sets
 from cpb.conformal.levels.level import Calibration, Level, Wording
+from cpb.conformal.levels.missing_fields import widen_for_either_kind
 from cpb.conformal.levels.refusal import too_few_units
 from cpb.conformal.methods import METHODS, AnyShape
 from cpb.conformal.methods.fitting import MOST_PAIRS
@@ -20,7 +20,7 @@ from cpb.conformal.methods.shape import Pairs
 from cpb.conformal.pictures import Border, PictureSizes, choose_border
 from cpb.conformal.quantile import Ranking, Risk, Sample, exact
 from cpb.conformal.rule import Group, Quantiles, Rule, band_names, members_of
-from cpb.data.boxes import SIDES, Boxes, areas, largest_side
+from cpb.data.boxes import SIDES, Boxes, largest_side
 from cpb.data.units import Units
 from cpb.matching.labelled import Labelled
 from cpb.settings.guarantee import GuaranteeSettings
@@ -66,6 +66,11 @@ class PairLevel(Level):
         unit = units.of_boxes(found.image)
         parts = [([], np.arange(len(found))), *self._groups(found, unit, settings)]
         samples = [Sample(unit[rows], units.are_small) for _, rows in parts]
+        risk = self.risk(settings)
+        if isinstance(shape, Informed):
+            complete = shape.has_fields(found)
+            with_fields = [Sample(unit[rows[complete[rows]]]) for _, rows in parts]
+            shape = shape if all(one.supports(risk) for one in with_fields) else shape.plain
         border = self._border(true, data.images.sizes[found.image], samples, settings)
         columns = self._score_columns(shape.nonconformity(found, true), border, settings)
         rankings = [
@@ -98,15 +103,18 @@ class PairLevel(Level):
             calibrate_label_sets(matches, units, settings) if settings.label_alpha else None,
         )
         if isinstance(shape, Informed):
+
+            def quantiles_among(chosen: Mask, scores: list[Floats]) -> list[Quantiles]:
+                of_groups = []
+                for rows in (rows[chosen[rows]] for _, rows in parts):
+                    sample = Sample(unit[rows], units.are_small)
+                    of_groups.append([Ranking(one[rows], sample).threshold(risk) for one in scores])
+                return [_quantiles(values, settings) for values in of_groups]
+
             plainly = self._score_columns(shape.plain.nonconformity(found, true), border, settings)
-            risk = self.risk(settings)
-            plain_t = [
-                _quantiles(
-                    [Ranking(one[rows], sample).threshold(risk) for one in plainly], settings
-                )
-                for (_, rows), sample in zip(parts, samples)
-            ]
-            rule = _with_sound_fallback(rule, shape, plain_t, found, true)
+            plain_t = quantiles_among(np.ones(len(found), bool), plainly)
+            complete_t = quantiles_among(shape.has_fields(found), columns)
+            rule = widen_for_either_kind(rule, plain_t, complete_t, found, true)
         source = units.independent.in_fixed_order()[data.objects.image]
         detected = Estimate.of(~matches.missed, source)
         images = Sample(found.image).units
@@ -258,26 +266,6 @@ def _detected_objects(settings: GuaranteeSettings, unit: str | None) -> str:
     objects = f"a new {unit}'s detected objects" if unit else "the detected objects"
     limits = f"raw score {settings.threshold:g} or more, IoU {settings.iou:g} or more"
     return f"{objects} ({limits}{', under any class' if settings.label_alpha else ''})"
-
-
-def _with_sound_fallback(
-    rule: Rule, shape: Informed, plain_t: list[Quantiles], found: Boxes, true: Floats
-) -> Rule:
-    """Give a detection that lacks a field at least the margins that need no fields.
-
-    Such detections may be more common later than in calibration. This only widens margins, so the
-    theorem stands.
-    """
-    informed = np.array([[*g.t.outer, *(g.t.inner or ())] for g in rule.groups])
-    plain = np.array([[*t.outer, *(t.inner or ())] for t in plain_t])
-    factor = float(np.max(plain / informed, initial=1)) if informed.min() > 0 else 1.0
-    plain_rule = replace_fields(rule.with_quantiles(plain_t), shape=shape.plain)
-    rule = replace_fields(rule, shape=replace_fields(shape, factor_without=factor))
-    excess, plain_excess = (
-        (areas(one.enlarge(found).outer) / areas(true)).mean() - 1 for one in (rule, plain_rule)
-    )
-    ratio = round(float(excess / plain_excess), 4) if plain_excess > 0 else None
-    return replace_fields(rule, shape=replace_fields(rule.shape, area_ratio=ratio))
 
 
 def _quantiles(values: list[float], settings: GuaranteeSettings) -> Quantiles:

@@ -79,6 +79,9 @@ class Informed(Shape, tag="informed"):
         if found != expected or not all(0 <= field < self.count for field in self.used):
             raise ValueError("the model of the features has the wrong number of terms")
 
+    def has_fields(self, found: Boxes) -> Mask:
+        return _is_complete(features_of(found, self.count)[:, self.used])
+
     def shift_and_scale(self, found: Boxes) -> tuple[Floats, Floats]:
         shift, scale = self.plain.shift_and_scale(found)
         values = features_of(found, self.count)[:, self.used]

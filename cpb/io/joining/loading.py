@@ -14,6 +14,7 @@ from cpb.data.classes import UNLISTED, UNSELECTED, ClassTable
 from cpb.data.dataset import Dataset
 from cpb.data.images import sizes_needed
 from cpb.data.keys import ImageKey, is_frame_id
+from cpb.data.stated import with_class_chances
 from cpb.data.validation import MissingScoreError
 from cpb.io.inputs import Input, can_read_again, name_of
 from cpb.io.joining.diagnosis import check_interpretation
@@ -193,6 +194,7 @@ def _usable_detections(
         empty=is_empty(boxes.corners),
     )
     usable = replace(boxes, image=image, label=label)[kept]
+    usable = with_class_chances(usable, classes, settings, file.label, file.traits.has_synonyms)
     return usable, {reason: boxes[rows] for reason, rows in dropped.items()}
 
 

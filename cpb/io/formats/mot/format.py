@@ -26,7 +26,7 @@ from cpb.io.listing import BoxFile, Listing, Request, Traits
 from cpb.io.sources import has_suffix, reading
 from cpb.settings.reading import ReadingSettings
 from cpb.support import files
-from cpb.support.errors import UsageError
+from cpb.support.errors import DataError, UsageError
 from cpb.support.progress import with_progress
 from cpb.support.text import counted
 
@@ -78,6 +78,11 @@ class Mot(Format):
         listing = _read_rows(Video(location.path), rows, editor.request)
         edits = editor.edit(_as_file(location, listing, lists_images=False))
         counts.add(edits.counts)
+        if edits.label_sets is not None:
+            raise DataError(
+                f"{location.path} is MOTChallenge text, whose rows have no place for a label set. "
+                "Use margins without --label-alpha."
+            )
         if edits.inner is not None:
             log.warning(f"{location.path}: MOTChallenge's rows have no place for the inner boxes.")
         rows.replace_boxes(edits.enlarged_rows, edits.outer)

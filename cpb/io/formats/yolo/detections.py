@@ -54,10 +54,10 @@ def edit_file(path: Path, editor: Editor, counts: ApplyCounts) -> bytes:
     rows = parse_rows(path, read_text(path))
     listing = _listing({path.name: rows}, editor.request)
     edits = editor.edit(BoxFile(str(path), listing, CONVENTION, _TRAITS))
-    if edits.inner is not None:
+    if edits.inner is not None or edits.label_sets is not None:
         raise DataError(
-            f"{path} is YOLO text, whose rows have no place for an inner box. Use margins without "
-            "--inner, or give the detections as JSON (save_json=True)."
+            f"{path} is YOLO text, whose rows have no place for an inner box or a label set. Use "
+            "margins without --inner and --label-alpha, or give JSON (save_json=True)."
         )
     counts.add(edits.counts)
     for at, (x, y, width, height) in zip(edits.enlarged_rows, _round_outwards(edits.outer)):
