@@ -24,6 +24,7 @@ from cpb.settings.reading import ReadingSettings
 from cpb.support.arrays import Floats, Ints, Mask, drop_by_reason
 from cpb.support.errors import DataError
 from cpb.support.results import Result
+from cpb.support.text import listed
 
 FORMAT, VERSION = "cpb-margins", 2
 _OTHER_RESOLUTION = 1.25  # in a set of mixed sizes, a new picture is often a little out of range
@@ -99,6 +100,21 @@ class Margins(Result, dict=True):
             keys, labels, table, settings, self.summary, source, bool(self.settings.classes)
         )
         return labels
+
+    def refuse_unstated_numbering(self, keys: Sequence[ClassKey], source: str) -> None:
+        """For ids that may be a YOLO model's own, where the user has not said how they count."""
+        table, offset = self.classes, self.settings.class_offset or 0
+        counted_from_zero = table.ids == table.yolo_ids and not offset
+        if not table.yolo_ids or counted_from_zero or self.settings.dt_classes:
+            return
+        if any(table.id_of(key) is not None for key in keys):
+            raise DataError(
+                f"{source} has class ids. A YOLO model counts them from 0, but the detections "
+                "that these margins were calibrated on did not. For the model's own ids, give "
+                f"--dt-classes with its names in order ({listed(table.yolo_ids.values(), 3)}) and "
+                f"--class-offset 0. For the calibration's, give --class-offset {offset}. In "
+                "Python they are dt_classes= and class_offset=."
+            )
 
     def enlarge(self, found: Boxes, sizes: Floats, source: str, if_normalised: str) -> Enlargement:
         """`sizes` has each detection's picture, or NaN. The two texts are for error messages."""

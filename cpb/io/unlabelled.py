@@ -35,6 +35,8 @@ class Unlabelled:
         is_settled = (
             self.index.class_ids or settings.dt_classes or offset != calibrated.class_offset
         )
+        if not is_settled and read.traits.is_joined_by_position:
+            self.margins.refuse_unstated_numbering(read.listing.class_keys, read.label)
         if is_settled or not classes.yolo_ids or is_text == classes.has_ids_of_yolo_text:
             return classes
         if is_text:  # calibration's --class-offset will be added, and was not meant for text
