@@ -205,7 +205,7 @@ class Margins(core.Margins):
         if new := sorted(set(classes).difference(known), key=str):
             settings = self._reading(class_offset, dt_classes)
             keys = [(one, None) if isinstance(one, str) else one for one in new]
-            if class_offset is None and dt_classes is None:
+            if class_offset is None and not dt_classes:
                 self.refuse_unstated_numbering(keys, "The input")
             known.update(zip(new, self.labels_of(keys, settings, "The input").tolist()))
         return look_up(known, classes)

@@ -31,18 +31,13 @@ class Enlarger(Unlabelled):
 
     def edit(self, records: BoxFile) -> Edits:
         margins, listing, file = self.margins, records.listing, records.label
+        classes = self.classes_for(records)
         label = margins.labels_of(
-            listing.class_keys,
-            self.settings,
-            file,
-            self.classes_for(records),
-            records.traits.has_synonyms,
+            listing.class_keys, self.settings, file, classes, records.traits.has_synonyms
         )
         key_of_box = listing.boxes.label
         found, sizes = self.detections(records, label)
-        found = with_class_chances(
-            found, self.classes, self.settings, file, records.traits.has_synonyms
-        )
+        found = with_class_chances(found, classes, self.settings, file, records.traits.has_synonyms)
         result = margins.enlarge(found, sizes, file, "To read it that way: --normalised")
         (outer, inner, members), sizes = result.boxes, sizes[result.kept]
         counts = ApplyCounts(
@@ -55,9 +50,7 @@ class Enlarger(Unlabelled):
         sets = None
         if members is not None:
             own = [listing.class_keys[key] for key in key_of_box[result.kept].tolist()]
-            sets = self.classes.sets_as_keys(
-                members, own, label[key_of_box[result.kept]], self.settings
-            )
+            sets = classes.sets_as_keys(members, own, label[key_of_box[result.kept]], self.settings)
         calibrator = margins.calibrator
         assert listing.rows is not None
         return Edits(
