@@ -54,8 +54,11 @@ def write_parquet(folder, name):
         if not path.exists():
             content = json.loads(path.with_suffix(".json").read_bytes())
             records = content["annotations"] if stem == "gt" else content
+            if stem == "gt":  # a row without a box lists an image without objects
+                empty = {i["id"] for i in content["images"]} - {r["image_id"] for r in records}
+                records += [{"image_id": id, "bbox": [None] * 4} for id in sorted(empty)]
             keys = ("image_id", "category_id", "iscrowd" if stem == "gt" else "score")
-            columns = {key: [record[key] for record in records] for key in keys}
+            columns = {key: [record.get(key) for record in records] for key in keys}
             columns |= zip(("x", "y", "width", "height"), zip(*(r["bbox"] for r in records)))
             pyarrow.parquet.write_table(pyarrow.table(columns), path.with_suffix(".part"))
             path.with_suffix(".part").replace(path)

@@ -15,6 +15,8 @@ _FRAME_ID_PREFIX = "frameIndex "
 
 def plain_id(value: Id) -> Id:
     """One spelling for 1, 1.0, "1" and "1.0"."""
+    if value is None or type(value) is int:
+        return value
     if isinstance(value, str):
         digits = value.strip().removesuffix(".0")
         whole = digits.removeprefix("-").isdecimal() and len(digits) < 100

@@ -125,6 +125,8 @@ def is_text(column: Any) -> bool:
 
 
 def _as_key(value: Any) -> Any:
+    if type(value) is int:
+        return value
     if isinstance(value, str):
         text = value.strip()
         return (_QUOTE_BEFORE_FORMULA.sub("", text) if text.startswith("'") else text) or None
