@@ -35,7 +35,7 @@ def split(
     pair = join_detections(open_truth(gt, settings), dt, settings, -math.inf)
     pair.file.convention.check_box_format(settings.box_format, pair.file.label)
     truth, listing = pair.truth, pair.file.listing
-    found = refuse_misreading(pair, settings, pair.with_detector_ids(truth.classes))
+    refuse_misreading(pair, settings, pair.with_detector_ids(truth.classes))
     objects = truth.objects[(truth.objects.image >= 0) & ~is_empty(truth.objects.corners)]
     units, every = find_units(truth.images, objects, settings.unit), np.arange(len(truth.images))
     random = np.random.default_rng([settings.seed, 2])
@@ -68,11 +68,11 @@ def split(
                 units=len(np.unique(units.of_image[chosen[:-1]])),
                 images=int(chosen.sum()),
                 objects=int(chosen[truth.objects.image].sum()),
-                detections=int(chosen[found].sum()),
+                detections=int(chosen[pair.image].sum()),
             )
         )
     left_out = Counter(
-        on_unlisted_images=int((found < 0).sum()),
+        on_unlisted_images=int((pair.image < 0).sum()),
         objects_on_unlisted_images=sum(
             int((b.image < 0).sum()) for b in (truth.objects, truth.regions)
         ),

@@ -139,6 +139,8 @@ def main() -> None:
         _application(None)(prog_name="cpb")
     # cpb's matrices are small, so BLAS threads would only compete with its own workers.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # In a virtual machine, a fresh huge page costs more than it saves in so short a run.
+    os.environ.setdefault("NUMPY_MADVISE_HUGEPAGE", "0")
     # Parsing makes millions of objects and no cycles, which the collector would scan in vain.
     gc.set_threshold(1_000_000, 50, 50)
     _fill_closed_streams()

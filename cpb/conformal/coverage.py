@@ -13,7 +13,7 @@ from cpb.conformal.rule import Enlarged, Rule
 from cpb.data.boxes import SIDES, areas, contains, extents, residuals, sides_covered
 from cpb.matching.labelled import Labelled
 from cpb.matching.matches import Matches
-from cpb.support.arrays import Floats, Ints, Mask
+from cpb.support.arrays import Floats, Ints, Mask, map_rows
 
 
 class Measure(NamedTuple):
@@ -125,7 +125,7 @@ class Coverage:
 
 def pair_measures(boxes: Enlarged, true: Floats) -> dict[str, Mask]:
     """For each pair: whether each side, the box and, if there is one, the inner box hold."""
-    sides = sides_covered(boxes.outer, true).T
+    sides = map_rows(sides_covered, boxes.outer, true).T
     measures = dict(zip(SIDES, sides)) | {"box": sides[0] & sides[1] & sides[2] & sides[3]}
     if boxes.inner is not None:
         measures["inner"] = np.isnan(boxes.inner[:, 0]) | contains(true, boxes.inner)

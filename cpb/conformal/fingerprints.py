@@ -17,7 +17,7 @@ from cpb.data.boxes import box_hashes, scramble_hashes
 from cpb.data.dataset import Dataset
 from cpb.data.units import Units
 from cpb.matching.scenes import copied_picture
-from cpb.support.arrays import Hashes, Mask
+from cpb.support.arrays import Hashes, Mask, map_rows
 
 MOST_IMAGES, MOST_VIDEOS = 8192, 2048
 MOST_UPDATE_IMAGES, MOST_BATCHES = 16384, 1024
@@ -102,7 +102,7 @@ def _image_hashes(data: Dataset) -> tuple[Hashes, Hashes, Mask]:
     """Each image's name, its fingerprint, and whether it has objects to tell it by."""
     names = _text_hashes(data.images.stems)
     labels = np.zeros(len(names), np.uint64)
-    np.add.at(labels, data.objects.image, box_hashes(data.objects.corners))
+    np.add.at(labels, data.objects.image, map_rows(box_hashes, data.objects.corners))
     return names, _shortened(scramble_hashes(names + labels)), labels != 0
 
 

@@ -21,7 +21,7 @@ from cpb.scores.calibrators import Calibrator
 from cpb.settings.combined import Settings
 from cpb.settings.commands import STORED
 from cpb.settings.reading import ReadingSettings
-from cpb.support.arrays import Floats, Ints, Mask, drop_by_reason
+from cpb.support.arrays import Floats, Ints, Mask, drop_by_reason, map_rows
 from cpb.support.errors import DataError
 from cpb.support.results import Result
 from cpb.support.text import listed
@@ -158,5 +158,5 @@ class Margins(Result, dict=True):
 
     def is_rescaled(self, found: Boxes, sizes: Floats) -> Mask:
         """Which detections are on pictures of another resolution than the calibration's."""
-        zoom = self.rule.zoom(found, sizes)
+        zoom = map_rows(self.rule.zoom, found, sizes)
         return (zoom > _OTHER_RESOLUTION) | (zoom < 1 / _OTHER_RESOLUTION)

@@ -8,7 +8,7 @@ from msgspec import Meta, Struct
 from cpb.conformal.methods.shape import for_both_sides
 from cpb.conformal.quantile import Sample
 from cpb.data.boxes import SLACK, largest_side
-from cpb.support.arrays import Floats, Mask
+from cpb.support.arrays import Floats, Mask, map_rows
 from cpb.support.tracing import clamp, namespace
 
 _Length = Annotated[float, Meta(gt=0)]
@@ -68,7 +68,7 @@ def choose_border(true: Floats, sizes: Floats, sample: Sample, spare_loss: float
     up to `limit`, gives boxes that contain that rule's.
     """
     limit = min(1 + _SHARE_BEYOND * spare_loss, spare_loss)
-    past = np.nan_to_num(np.c_[-true[:, :2], true[:, 2:] - sizes], nan=np.inf) - SLACK
+    past = map_rows(_past_border, true, sizes)
     furthest, beyond = largest_side(past), None
     for overhang in _OVERHANGS:
         weight = float(sample.weights[furthest > overhang].sum())
@@ -77,6 +77,12 @@ def choose_border(true: Floats, sizes: Floats, sample: Sample, spare_loss: float
         if weight <= limit - 1:
             return Border(overhang, beyond)
     return Border(None, beyond)
+
+
+def _past_border(true: Floats, sizes: Floats) -> Floats:
+    """How far each side lies outside its picture; infinitely far if the size is unknown."""
+    past = np.c_[-true[:, :2], true[:, 2:] - sizes] - SLACK
+    return np.where(np.isnan(past), np.inf, past)
 
 
 def stop_at_border(outer: Floats, corners: Floats, sizes: Floats, overhang: Floats) -> Floats:

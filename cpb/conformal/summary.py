@@ -15,7 +15,7 @@ from cpb.data.units import Units
 from cpb.matching.labelled import Labelled
 from cpb.settings.field import Risk
 from cpb.settings.guarantee import GuaranteeSettings
-from cpb.support.arrays import Floats
+from cpb.support.arrays import Floats, map_rows
 
 _CURVE_ALPHAS = (0.01, 0.02, 0.03, 0.05, 0.075, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5)
 _MOST_SAMPLED = 2000
@@ -50,7 +50,7 @@ def summarise(
     """`labelled` holds the detections at or above the calibration's threshold."""
     data = labelled.data
     found, rule, sizes = data.detections, calibration.rule, data.images.sizes
-    hashes = box_hashes(found.corners)
+    hashes = map_rows(box_hashes, found.corners)
     share = min(_MOST_SAMPLED / len(found), 1)
     sample = found[hashes <= max(int(share * (2**64 - 2**12)), int(hashes.min()))]
 

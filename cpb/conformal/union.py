@@ -17,7 +17,7 @@ _DETECTIONS_PER_BLOCK = 1 << 15  # small enough to stay in the processor's cache
 
 def covered(objects: Floats, object_group: Ints, boxes: Floats, box_group: Ints) -> Mask:
     """Whether each object lies inside the union of the boxes of its group."""
-    growth = Growth(boxes, np.ones_like(boxes), box_group)
+    growth = Growth(boxes, np.broadcast_to(1.0, boxes.shape), box_group)
     return growth.needed(objects, object_group, limit=SLACK) <= SLACK
 
 
@@ -65,7 +65,7 @@ class Growth:
         return Contacts(whole_at, *map(np.concatenate, zip(*parts)))
 
     def _search_among(self, rows: Ints) -> UnionSearch:
-        corners, scale = self._corners.take(rows, axis=0), self._scale.take(rows, axis=0)
+        corners, scale = self._corners.take(rows, axis=0), self._scale[rows]
         return UnionSearch(corners, scale, self._group[rows])
 
     def _tolerance(self, objects: Floats) -> float:

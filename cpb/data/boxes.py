@@ -7,7 +7,6 @@ from typing import Any, Self
 import numpy as np
 
 from cpb.support.arrays import Floats, Hashes, Ints, Mask
-from cpb.support.parallel import in_threads
 
 Sides = tuple[float, float, float, float]
 
@@ -15,7 +14,7 @@ SIDES = ("x_min", "y_min", "x_max", "y_max")
 OUTWARD = np.array([-1.0, -1.0, 1.0, 1.0])
 # Lengths closer than this are equal: x + w and its like are not exact in floating point.
 SLACK = 1e-9
-_LEAST_ROWS_FOR_THREADS = 200_000
+_MISSING = np.array([np.nan])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,20 +71,54 @@ class BoxColumns:
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
-        """One table of all the parts. A column that only some of them have is NaN in the rest."""
-        shapes = {name: v.shape[1:] for part in parts for name, v in part.columns().items()}
+        """One table of all the parts, as `GrowingTable` joins them."""
+        table = GrowingTable(capacity=sum(map(len, parts)))
+        for part in parts:
+            table.append(part)
+        return cls(**table.finish())
 
-        def joined_column(name: str) -> Any:
-            pieces = []
-            for part in parts:
-                values = getattr(part, name)
-                missing = values is None
-                pieces.append(np.full((len(part), *shapes[name]), np.nan) if missing else values)
-            return np.concatenate(pieces)
 
-        # Filling fresh memory is slow, so large columns are joined side by side.
-        for_each = in_threads if sum(map(len, parts)) > _LEAST_ROWS_FOR_THREADS else map
-        return cls(**dict(zip(shapes, for_each(joined_column, list(shapes)))))
+class GrowingTable:
+    """Joins tables as they arrive, so that a large file's boxes are never in memory twice.
+
+    A column that only some of the parts have is NaN in the rest.
+    """
+
+    def __init__(self, capacity: int = 0) -> None:
+        self._columns: dict[str, Any] = {}
+        self._rows, self._capacity = 0, capacity
+
+    @property
+    def is_started(self) -> bool:
+        return bool(self._columns)
+
+    def append(self, part: BoxColumns) -> None:
+        start, end, arrived = self._rows, self._rows + len(part), part.columns()
+        if end > self._capacity:
+            self._resize(end + end // 16)
+        for name, values in arrived.items():
+            if name not in self._columns:
+                self._columns[name] = np.empty((self._capacity, *values.shape[1:]), values.dtype)
+                if start:
+                    self._fill(name, slice(start), _MISSING)
+        for name in self._columns if end > start else ():
+            self._fill(name, slice(start, end), arrived.get(name, _MISSING))
+        self._rows = end
+
+    def finish(self) -> dict[str, Any]:
+        self._resize(self._rows)
+        return self._columns
+
+    def _fill(self, name: str, rows: slice, values: Any) -> None:
+        column = self._columns[name]
+        column = self._columns[name] = column.astype(np.result_type(column, values), copy=False)
+        column[rows] = values
+
+    def _resize(self, capacity: int) -> None:
+        # In place, the system moves pages and copies nothing. No view of a column exists yet.
+        for column in self._columns.values():
+            column.resize((capacity, *column.shape[1:]), refcheck=False)
+        self._capacity = capacity
 
 
 @dataclass(frozen=True)

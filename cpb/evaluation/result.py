@@ -23,11 +23,12 @@ from cpb.evaluation.slices import Slice, slices
 from cpb.evaluation.verdict import Evidence, Finding, Verdict, decide
 from cpb.evaluation.worst import Worst, worst
 from cpb.matching.labelled import Labelled
-from cpb.matching.matches import Confusion, Counts, match, match_any_class
+from cpb.matching.matches import Confusion, Counts
 from cpb.scores.average_precision import AveragePrecision, average_precision
 from cpb.scores.confidence import Confidence, confidence
 from cpb.settings.combined import Settings
 from cpb.support.arrays import Floats, Mask
+from cpb.support.parallel import in_background
 from cpb.support.results import Result
 from cpb.support.text import counted
 
@@ -136,6 +137,19 @@ def summarise_coverage(
     data: Dataset, claim: Claim, settings: Settings, margins: Margins | None, gates: int = 1
 ) -> Evaluation:
     """With `margins` that `claim` promises nothing for, the test set holds calibration data."""
+    with in_background(lambda: _score_metrics(data, claim.independent, settings, margins)) as wait:
+        result = _judge_boxes(claim, settings, margins, gates)
+        scores, ap = wait()
+    result.scores = scores if isinstance(scores, Confidence) else None
+    result.ap = ap if isinstance(ap, AveragePrecision) else None
+    result.omitted = {k: why for k, why in (("scores", scores), ("ap", ap)) if isinstance(why, str)}
+    return result
+
+
+def _judge_boxes(
+    claim: Claim, settings: Settings, margins: Margins | None, gates: int
+) -> Evaluation:
+    """All of an evaluation but its scores and AP."""
     coverage, independent = claim.coverage, claim.independent
     level, matches = LEVELS[settings.level], coverage.matches
     promised = level.promised(settings) if margins else ()
@@ -152,9 +166,9 @@ def summarise_coverage(
     found, unsure, rescaled = matches.data.detections, 0, 0
     if margins is not None:
         unsure = int(margins.rule.lacks_own_group(matches.found).sum())
-        rescaled = int(margins.is_rescaled(found, data.images.sizes[found.image]).sum())
+        sizes = matches.data.images.sizes.take(found.image, axis=0)
+        rescaled = int(margins.is_rescaled(found, sizes).sum())
     limited = {name: shares[name] for name in promised or ("box",)}
-    scores, ap = _score_metrics(data, independent, settings, margins)
     return Evaluation(
         counts=matches.counts(),
         coverage=shares,
@@ -180,9 +194,9 @@ def summarise_coverage(
         price=level.cost(coverage, settings.threshold),
         slices=slices(coverage, claim, settings, gates),
         worst=worst(coverage, level, settings.worst) if settings.worst else None,
-        scores=scores if isinstance(scores, Confidence) else None,
-        ap=ap if isinstance(ap, AveragePrecision) else None,
-        omitted={key: why for key, why in (("scores", scores), ("ap", ap)) if isinstance(why, str)},
+        scores=None,
+        ap=None,
+        omitted={},
         left_out=dict(matches.data.left_out),
     )
 
@@ -192,9 +206,8 @@ def _with_near_misses(coverage: Coverage, units: Units, settings: Settings) -> S
     matches = coverage.matches
     if settings.iou <= NEAR_MISS_IOU:
         return None
-    pair = match if settings.label_alpha is None else match_any_class
-    near = pair(matches.unpaired(), NEAR_MISS_IOU, "greedy")
-    covered = contains(coverage.boxes.outer[matches.spurious][near.paired], near.true.corners)
+    near = matches.among_unpaired(NEAR_MISS_IOU, any_class=settings.label_alpha is not None)
+    covered = contains(coverage.boxes.outer[near.paired], near.true.corners)
     image = np.concatenate([matches.found.image, near.found.image])
     values = np.concatenate([coverage.pairs["box"], covered])
     return Share.of(Estimate.of(values, units.of_image[image]))

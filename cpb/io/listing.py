@@ -1,22 +1,22 @@
 """What a reader hands over: the content of one input, before it is joined to another."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum
-from itertools import chain
+from itertools import chain, islice
 from typing import Any, NamedTuple, get_args
 
 import msgspec
 import numpy as np
 
-from cpb.data.boxes import RawBoxes
+from cpb.data.boxes import GrowingTable, RawBoxes
 from cpb.data.keys import ClassKey, Fields, FullImageKey, Id, ImageKey
 from cpb.data.stated import CLASS_SCORES, class_scores_column, feature_column
 from cpb.io.conventions import Convention, TruthRules
 from cpb.settings.guarantee import GuaranteeSettings
 from cpb.settings.reading import BoxFormat
-from cpb.support.arrays import Ints, look_up, number_distinct
+from cpb.support.arrays import Ints, Key
 
 
 class Request(NamedTuple):
@@ -92,43 +92,48 @@ class Listing:
         return reasons + Counter(below_threshold=self.total - len(self.boxes) - reasons.total())
 
     @staticmethod
-    def joined(parts: Sequence["Listing"]) -> "Listing":
-        if len(parts) == 1:
-            return parts[0]
-        image_keys = number_distinct(chain.from_iterable(part.image_keys for part in parts))
-        class_keys = number_distinct(chain.from_iterable(part.class_keys for part in parts))
-        tables: list[list[RawBoxes]] = [[], [], []]
-        tags: list[Fields] = []
-        clues = Counter[Enum]()
-        for part in parts:
-            image, label = (
-                look_up(image_keys, part.image_keys),
-                look_up(class_keys, part.class_keys),
-            )
+    def joined(parts: Iterable["Listing"]) -> "Listing":
+        """At least one part. Each is let go as soon as it is joined."""
+        rest = iter(parts)
+        first_two = list(islice(rest, 2))
+        if len(first_two) == 1:
+            return first_two[0]
+        image_keys, class_keys = dict[ImageKey, int](), dict[ClassKey, int]()
+        all_boxes, regions, crowd_masks = tables = [GrowingTable() for _ in range(3)]
+        images, tags, declared = list[Image](), list[Fields](), list[str]()
+        counts, clues = Counter[str](), Counter[Enum]()
+        for part in chain(first_two, rest):
+            image, label = _enter(image_keys, part.image_keys), _enter(class_keys, part.class_keys)
             for table, boxes in zip(tables, (part.boxes, part.regions, part.crowd_masks)):
-                if boxes is not None and (len(boxes) or not table):
+                if boxes is not None and (len(boxes) or not table.is_started):
                     tag = None if boxes.tag is None else boxes.tag + len(tags)
                     table.append(
                         replace(boxes, image=image[boxes.image], label=label[boxes.label], tag=tag)
                     )
+            images += part.images
             tags += part.tags
+            declared += part.declared_classes
+            counts.update(total=part.total, scored=part.scored, without_box=part.without_box)
             clues.update(part.clues)
         return Listing(
-            RawBoxes.joined(tables[0]),
+            RawBoxes(**all_boxes.finish()),
             list(image_keys),
             list(class_keys),
-            sum(part.total for part in parts),
-            sum(part.scored for part in parts),
-            RawBoxes.joined(tables[1]),
-            [image for part in parts for image in part.images],
+            counts["total"],
+            counts["scored"],
+            RawBoxes(**regions.finish()),
+            images,
             tags,
-            crowd_masks=RawBoxes.joined(tables[2]) if tables[2] else None,
-            declared_classes=list(
-                number_distinct(n for part in parts for n in part.declared_classes)
-            ),
-            without_box=sum(part.without_box for part in parts),
+            crowd_masks=RawBoxes(**crowd_masks.finish()) if crowd_masks.is_started else None,
+            declared_classes=list(dict.fromkeys(declared)),
+            without_box=counts["without_box"],
             clues=clues,
         )
+
+
+def _enter(numbers: dict[Key, int], keys: list[Key]) -> Ints:
+    """The number of each key. A new key gets the next one."""
+    return np.array([numbers.setdefault(key, len(numbers)) for key in keys], np.int64)
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from operator import itemgetter
 from pathlib import Path
@@ -17,6 +16,7 @@ from cpb.io.formats.yolo.format import YoloProject
 from cpb.io.formats.yolo.project import Project, open_project
 from cpb.io.inputs import Input, can_read_again, digest_of, path_of
 from cpb.support import files
+from cpb.support.parallel import in_background
 
 
 @contextmanager
@@ -28,15 +28,11 @@ def recording_provenance(
     `inputs` are by role, and None is skipped. Enter the block after `data` is read from them:
     while this thread runs, parsing cannot fork onto other cores.
     """
-    with ThreadPoolExecutor(1) as thread:
-        pending = [
-            thread.submit(_identify_input, role, given)
-            for role, given in inputs.items()
-            if given is not None
-        ]
+    named = [(role, given) for role, given in inputs.items() if given is not None]
+    with in_background(lambda: [file for one in named for file in _identify_input(*one)]) as wait:
         yield lambda threshold: Provenance(
             __version__,
-            [file for one in pending for file in one.result()],
+            wait(),
             len(data.images),
             len(data.objects),
             int((data.detections.scores >= threshold).sum()),

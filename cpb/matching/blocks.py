@@ -10,8 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cpb.data.dataset import Dataset
-from cpb.matching.ordering import stable_order
-from cpb.support.arrays import Ints, batches
+from cpb.support.arrays import Ints, batches, expand_ranges, run_starts, stable_order
 from cpb.support.parallel import in_threads
 
 _BOXES_PER_BLOCK = 1 << 16
@@ -23,6 +22,17 @@ class Block(NamedTuple):
     data: Dataset
     detection_rows: Ints | slice
     object_rows: Ints | slice
+
+    def detection_rows_at(self, places: Ints) -> Ints:
+        """The rows in the whole data set of some of the block's detections."""
+        return _rows_at(self.detection_rows, places)
+
+    def object_rows_at(self, places: Ints) -> Ints:
+        return _rows_at(self.object_rows, places)
+
+
+def _rows_at(rows: Ints | slice, places: Ints) -> Ints:
+    return places + int(rows.start) if isinstance(rows, slice) else rows[places]
 
 
 def for_each_block(data: Dataset, work: Callable[[Block], None]) -> None:
@@ -46,12 +56,19 @@ def for_each_block(data: Dataset, work: Callable[[Block], None]) -> None:
 
 
 class _RowsByImage:
+    """Most files keep an image's boxes together, so it is runs of rows that are sorted."""
+
     def __init__(self, image: Ints, image_count: int) -> None:
-        # Most files list their boxes image by image, and then a block is a slice and not a copy.
-        self._order = None if (image[:-1] <= image[1:]).all() else stable_order(image)
-        in_order = image if self._order is None else image[self._order]
-        self.starts = np.searchsorted(in_order, np.arange(image_count + 1))
+        firsts = run_starts(image)
+        order = stable_order(image[firsts])
+        self._firsts, self._lengths = firsts[order], np.diff(firsts, append=len(image))[order]
+        self._runs_before = np.searchsorted(image[self._firsts], np.arange(image_count + 1))
+        self.starts = np.append(0, np.cumsum(self._lengths))[self._runs_before]
 
     def rows_of(self, images: slice) -> Ints | slice:
-        rows = slice(int(self.starts[images.start]), int(self.starts[images.stop]))
-        return rows if self._order is None else self._order[rows]
+        """A slice where that will do, since it needs no copy."""
+        runs = slice(self._runs_before[images.start], self._runs_before[images.stop])
+        firsts, lengths = self._firsts[runs], self._lengths[runs]
+        if len(firsts) and (firsts[:-1] + lengths[:-1] == firsts[1:]).all():
+            return slice(int(firsts[0]), int(firsts[-1] + lengths[-1]))
+        return expand_ranges(firsts, lengths)[1]

@@ -57,7 +57,7 @@ class Matches:
         """The object of each pair."""
         return self.data.objects[self.partner[self.paired]]
 
-    @property
+    @cached_property
     def missed(self) -> Mask:
         return ~mask_of_rows(self.partner[self.paired], len(self.data.objects))
 
@@ -87,21 +87,39 @@ class Matches:
         names = self.data.classes.names
         if len(names) < 2:
             return []
-        rest = match_any_class(self.unpaired(), iou, "greedy")
-        true = np.concatenate([self.true.label, rest.true.label])
-        found = np.concatenate([self.found.label, rest.found.label])
-        cells, counts = np.unique((true * len(names) + found)[true != found], return_counts=True)
+        rest = self.among_unpaired(iou, any_class=True)
+        true, found = (np.concatenate(c) for c in zip(self._confused(), rest._confused()))
+        cells, counts = np.unique(true * len(names) + found, return_counts=True)
         order = np.argsort(-counts, kind="stable")
         return [
             Confusion(names[cell // len(names)], names[cell % len(names)], count)
             for cell, count in zip(cells[order].tolist(), counts[order].tolist())
         ]
 
-    def unpaired(self) -> Dataset:
-        """The missed objects and the false detections."""
-        data = self.data
-        missed, false = data.objects[self.missed], data.detections[self.spurious]
-        return replace(data, objects=missed, regions=data.regions[:0], detections=false)
+    def among_unpaired(self, iou: float, any_class: bool) -> "Matches":
+        """A second, greedy matching of only the missed objects and the false detections."""
+        data, missed, spurious = self.data, self.missed, self.spurious
+        partner = np.full(len(data.detections), -1)
+
+        def match_block(block: Block) -> None:
+            found = np.flatnonzero(spurious[block.detection_rows])
+            true = np.flatnonzero(missed[block.object_rows])
+            part = block.data
+            part = replace(part, objects=part.objects[true], detections=part.detections[found])
+            part = replace(_as_one_class(part) if any_class else part, regions=part.regions[:0])
+            chosen, _ = Candidates(part, iou, "greedy", ties_by_order=False).match(iou)
+            paired = np.flatnonzero(chosen >= 0)
+            rows = block.detection_rows_at(found[paired])
+            partner[rows] = block.object_rows_at(true[chosen[paired]])
+
+        for_each_block(data, match_block)
+        return Matches(data, partner, np.zeros(len(partner), bool))
+
+    def _confused(self) -> tuple[Ints, Ints]:
+        """The true and the detected labels of the pairs in which those differ."""
+        rows = np.flatnonzero(self.paired)
+        true, found = self.data.objects.label[self.partner[rows]], self.data.detections.label[rows]
+        return true[true != found], found[true != found]
 
     def clipped(self) -> "Matches":
         """The same pairs, with only the part of each object that is inside its image."""
@@ -132,15 +150,13 @@ def match(data: Dataset, iou: float, matcher: Matcher, ties_by_order: bool = Fal
         np.empty(len(data.detections), np.int64),
         np.empty(len(data.detections), bool),
     )
-    object_rows = np.arange(len(data.objects))
 
     def match_block(block: Block) -> None:
         candidates = Candidates(block.data, iou, matcher, ties_by_order)
-        partner_in_block, ignored[block.detection_rows] = candidates.match(iou)
-        # The appended -1 is what a detection without a partner picks.
-        partner[block.detection_rows] = np.append(object_rows[block.object_rows], -1)[
-            partner_in_block
-        ]
+        chosen, ignored[block.detection_rows] = candidates.match(iou)
+        paired = np.flatnonzero(chosen >= 0)
+        chosen[paired] = block.object_rows_at(chosen[paired])
+        partner[block.detection_rows] = chosen
 
     for_each_block(data, match_block)
     return Matches(data, partner, ignored)
@@ -148,9 +164,12 @@ def match(data: Dataset, iou: float, matcher: Matcher, ties_by_order: bool = Fal
 
 def match_any_class(data: Dataset, iou: float, matcher: Matcher) -> Matches:
     """Like `match`, as if there were only one class."""
+    return replace(match(_as_one_class(data), iou, matcher), data=data)
+
+
+def _as_one_class(data: Dataset) -> Dataset:
     objects, regions, detections = (
         replace(boxes, label=np.zeros_like(boxes.label))
         for boxes in (data.objects, data.regions, data.detections)
     )
-    classless = replace(data, objects=objects, regions=regions, detections=detections)
-    return replace(match(classless, iou, matcher), data=data)
+    return replace(data, objects=objects, regions=regions, detections=detections)

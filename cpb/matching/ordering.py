@@ -15,15 +15,6 @@ from cpb.support.arrays import Ints
 SortKey = Callable[[Ints], NDArray[Any]]
 
 
-def stable_order(values: Ints) -> Ints:
-    """`np.argsort(values, kind="stable")`, for values from 0 to 2**31 such as images or ranks."""
-    packed = values << 32
-    packed |= np.arange(len(values))
-    packed.sort()
-    packed &= 2**32 - 1
-    return packed
-
-
 def dense_ranks(values: NDArray[Any]) -> Ints:
     """0 for the smallest value, 1 for the next, and so on. Equal values share a rank."""
     order = np.argsort(values)

@@ -7,11 +7,11 @@ import numpy as np
 
 from cpb.data.dataset import Dataset
 from cpb.matching.candidates import split_regions
-from cpb.matching.ordering import dense_ranks, stable_order
+from cpb.matching.ordering import dense_ranks
 from cpb.matching.sweep import groups_larger_than
 from cpb.scores.outcomes import Outcomes, outcomes_of
 from cpb.settings.confidence import ConfidenceSettings
-from cpb.support.arrays import Floats, Mask, rank_in_group
+from cpb.support.arrays import Floats, Mask, rank_in_group, stable_order
 from cpb.support.text import counted
 
 COCO_CAP = 100  # detections for each image and class

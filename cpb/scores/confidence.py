@@ -15,7 +15,7 @@ from cpb.scores.outcomes import Outcomes, outcomes
 from cpb.settings.combined import Settings
 from cpb.settings.commands import CONFIDENCE
 from cpb.settings.confidence import ConfidenceSettings
-from cpb.support.arrays import Floats, Ints, rows_by_value
+from cpb.support.arrays import Floats, Ints, map_rows, rows_by_value
 
 
 class ClassScores(Struct):
@@ -80,7 +80,7 @@ def _compute_metrics(
     found, right, bins = outcome.found, outcome.right, settings.confidence_bins
     own = found.uncertainty
     has_own = own is not None and are_probabilities(own)  # false too if any is missing
-    uncertainty = own if own is not None and has_own else metrics.entropy(scores)
+    uncertainty = own if own is not None and has_own else map_rows(metrics.entropy, scores)
     least_count = settings.confidence_least_count
     right_in_large_bins = metrics.drop_small_cells(
         metrics.bin_of(scores, bins), scores, right, least_count

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from msgspec import Struct
 
-from cpb.support.arrays import Floats, Ints
+from cpb.support.arrays import Floats, Ints, map_rows
 
 Binning = Callable[[Floats, int], Ints]
 
@@ -40,10 +40,14 @@ def laece_bin_of(values: Floats, bins: int) -> Ints:
 def _find_bins(values: Floats, inner_edges: Floats) -> Ints:
     """How many of the evenly spaced edges each value reaches. Quicker than a binary search."""
     bins = len(inner_edges) + 1
-    nearest_edge = (values * bins + 0.5).clip(1, bins).astype(np.int64)
-    is_below = values < np.r_[0, inner_edges, np.inf][nearest_edge]
-    found: Ints = nearest_edge - is_below
-    return found
+    edges = np.r_[0, inner_edges, np.inf]
+
+    def of_block(some: Floats) -> Ints:
+        nearest_edge = (some * bins + 0.5).clip(1, bins).astype(np.int64)
+        found: Ints = nearest_edge - (some < edges[nearest_edge])
+        return found
+
+    return map_rows(of_block, values)
 
 
 def calibration_error(predicted: Floats, observed: Floats, bins: int) -> float:

@@ -1,18 +1,22 @@
 """Group-wise operations on flat arrays, which stand in for loops over images and boxes."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from itertools import pairwise
 from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from cpb.support.parallel import in_blocks
+
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Mask = NDArray[np.bool_]
 Hashes = NDArray[np.uint64]
 Key = TypeVar("Key", bound=Hashable)
+
+_LEAST_ROWS_FOR_BLOCKS = 1 << 17
 
 
 def number_distinct(values: Iterable[Key]) -> dict[Key, int]:
@@ -30,6 +34,22 @@ def factorise(values: Sequence[Key]) -> tuple[list[Key], Ints]:
     return list(table), look_up(table, values)
 
 
+def factorise_numbers(values: Ints) -> tuple[Ints, Ints]:
+    """`factorise` for an array. Numbers that lie close together, as ids do, need no sorting."""
+    if not len(values):
+        return values, np.arange(0)
+    low, high = int(values.min()), int(values.max())
+    if high - low < len(values):
+        cell = values - low if low else values
+    else:
+        cell = np.unique(values, return_inverse=True)[1]
+    rows = np.arange(len(values), dtype=np.min_scalar_type(len(values)))
+    first_row = np.full(int(cell.max()) + 1, len(values), rows.dtype)
+    np.minimum.at(first_row, cell, rows)
+    firsts = np.sort(first_row[first_row < len(values)])
+    return values[firsts], np.searchsorted(firsts, first_row)[cell]
+
+
 def run_starts(values: NDArray[Any]) -> Ints:
     """Where each run of equal values begins."""
     begins = np.ones(len(values), bool)
@@ -37,9 +57,19 @@ def run_starts(values: NDArray[Any]) -> Ints:
     return np.flatnonzero(begins)
 
 
+def stable_order(values: Ints) -> Ints:
+    """`np.argsort(values, kind="stable")`, for values under 2**31 such as images or ranks."""
+    packed = values.astype(np.int64)
+    packed <<= 32
+    packed |= np.arange(len(values))
+    packed.sort()
+    packed &= 2**32 - 1
+    return packed
+
+
 def rows_by_value(values: Ints) -> dict[int, Ints]:
     """The rows that have each value, by rising value."""
-    order = np.argsort(values, kind="stable")
+    order = stable_order(values)
     starts = run_starts(values[order])
     return dict(zip(values[order[starts]].tolist(), np.split(order, starts[1:])))
 
@@ -54,6 +84,12 @@ def batches(costs: Ints, budget: int) -> list[slice]:
     """Consecutive slices that cost about `budget` each. There is always at least one."""
     edges = run_starts((np.cumsum(costs) - costs) // budget).tolist() or [0]
     return [slice(*span) for span in pairwise([*edges, len(costs)])]
+
+
+def count_each(values: Ints, length: int) -> Ints:
+    """How often each number under `length` occurs. -1 is not counted."""
+    has_none = len(values) and values.min() < 0
+    return np.bincount(values[values >= 0] if has_none else values, minlength=length)
 
 
 def mask_of_rows(rows: Ints, length: int) -> Mask:
@@ -83,6 +119,24 @@ def rank_in_group(group: Ints, order: Ints) -> Ints:
     rank = np.empty_like(order)
     rank[order] = np.arange(len(order)) - np.repeat(starts, np.diff(starts, append=len(order)))
     return rank
+
+
+def map_rows(function: Callable[..., NDArray[Any]], *tables: Any) -> NDArray[Any]:
+    """`function(*tables)`, for a function that treats each row alone, a block of rows at a time.
+
+    On a large table, fresh memory for each step of a formula costs more than the arithmetic.
+    """
+    rows = len(tables[0])
+    if rows < _LEAST_ROWS_FOR_BLOCKS:
+        return function(*tables)
+    first = function(*(table[:1] for table in tables))
+    result = np.empty((rows, *first.shape[1:]), first.dtype)
+
+    def fill(block: slice) -> None:
+        result[block] = function(*(table[block] for table in tables))
+
+    in_blocks(fill, rows)
+    return result
 
 
 def objects_at(values: Sequence[Any], rows: Ints, length: int) -> Any:

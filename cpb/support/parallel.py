@@ -2,8 +2,8 @@
 
 import sys
 import threading
-from collections.abc import Callable, Generator, Sequence
-from contextlib import closing
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing, contextmanager
 from typing import TypeVar
 
 from cpb.support.cores import usable_cores
@@ -38,6 +38,18 @@ def in_blocks(work: Callable[[slice], Result], rows: int) -> list[Result]:
     """`work` on blocks of rows that fit the processor's cache. There is always at least one."""
     starts = range(0, rows or 1, _BLOCK_ROWS)
     return in_threads(work, [slice(start, start + _BLOCK_ROWS) for start in starts])
+
+
+@contextmanager
+def in_background(work: Callable[[], Result]) -> Iterator[Callable[[], Result]]:
+    """Runs `work` on a thread during the block. Gives a function that waits for its result."""
+    if cores() < 2:
+        yield work
+        return
+    from concurrent.futures import ThreadPoolExecutor
+
+    with ThreadPoolExecutor(1) as thread:
+        yield thread.submit(work).result
 
 
 def in_processes(

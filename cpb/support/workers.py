@@ -7,6 +7,7 @@ of its own, which ends when the worker does.
 
 import multiprocessing
 import os
+import pickle
 import signal
 import sys
 import threading
@@ -21,6 +22,7 @@ from cpb.support.errors import DataError
 
 Result = TypeVar("Result")
 
+_PROTOCOL = 5  # of pickle: the first that does not copy each array once more
 _TASK_BYTES = 8  # a pipe hands so few bytes to one reader whole, so the workers need no lock
 _TASKS_AHEAD_PER_WORKER = 4  # keeps memory flat when the caller is slower than the workers
 _ANSWER_PIPE_BYTES = 1 << 20  # lets a worker move on while the parent is busy
@@ -111,7 +113,7 @@ class Workers(Generic[Result]):
             while message := os.read(self._task_reader, _TASK_BYTES):
                 task = int.from_bytes(message)
                 try:
-                    writer.send((task, (self._job(task), None)))
+                    writer.send_bytes(pickle.dumps((task, (self._job(task), None)), _PROTOCOL))
                 except Exception as error:
                     error.add_note(f"In a worker process:\n{traceback.format_exc()}")
                     writer.send((task, (None, error)))

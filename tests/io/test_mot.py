@@ -209,3 +209,11 @@ def test_split_refuses_to_cut_a_true_video(cli):
     walkers()
     finished = cli("split", "--gt", "mot", "--dt", "mot", "--unit", "image", "-o", "parts")
     assert "would cut the video" in finished.err and not Path("parts").exists()
+
+
+def test_a_trackers_file_with_spaces_is_read_beside_those_with_commas():
+    video("first"), video("second")
+    save("tracker/first.txt", FOUND_ROW.encode())
+    save("tracker/second.txt", FOUND_ROW.replace(",", " ").encode())
+    save("tracker/notes.txt", b"Run on the first of May with a new model\n")
+    assert counts(dt="tracker") == (2, 0, 0)

@@ -9,6 +9,8 @@ import pytest
 
 import cpb
 from cpb.io.formats.tables import csv_file, format, parquet_file
+from cpb.io.joining.truth import read_truth
+from cpb.settings.reading import ReadingSettings
 from tests.helpers import CALIBRATION, changed, coco, read, save, saved, tiny
 from tests.io.layouts import TABLES, Layouts
 from tests.io.test_layouts import figures
@@ -26,6 +28,7 @@ def truth():
 def small_batches(monkeypatch):
     monkeypatch.setattr(csv_file, "BLOCK_BYTES", 3000)
     monkeypatch.setattr(parquet_file, "BATCH_ROWS", 37)
+    monkeypatch.setattr(parquet_file, "_READING_ROWS", 37)
 
 
 @pytest.mark.parametrize(
@@ -169,3 +172,23 @@ def test_the_missing_extra_is_named(cli, truth, monkeypatch):
 def test_a_foreign_file_is_named(truth, name, content, message):
     with pytest.raises(cpb.DataError, match=message):
         cpb.match(truth, save(name, content))
+
+
+def test_a_table_beside_json_detections_is_refused_unless_it_is_their_copy(truth):
+    save("found/day.json", tiny([], [(1, [10, 20, 30, 40])])[1])
+    save("found/day.csv", (HEADER + ROW).encode())
+    assert cpb.match(truth, "found").pairs == 1
+    save("found/night.csv", (HEADER + ROW).encode())
+    with pytest.raises(cpb.DataError, match=r"as JSON and as tables \(night.csv\)"):
+        cpb.match(truth, "found")
+
+
+def test_an_images_size_may_stand_in_an_early_batch_only(small_batches):
+    lefts = list(range(100))
+    columns = {"x": lefts, "image_width": [640] + [None] * 99, "image_height": [480] + [None] * 99}
+    same = {"file_name": "a.jpg", "class_name": "car", "y": 0, "width": 5, "height": 5}
+    columns |= {name: [value] * 100 for name, value in same.items()}
+    pyarrow.parquet.write_table(pyarrow.table(columns), "gt.parquet")
+    truth = read_truth("gt.parquet", ReadingSettings())
+    assert truth.images.sizes.tolist() == [[640, 480]]
+    assert truth.objects.corners[:, 0].tolist() == lefts

@@ -56,7 +56,7 @@ def die_halfway(pipe, answer):
     os.kill(os.getpid(), {signal.SIGKILL.value})
 def work(item):
     if item == 3:
-        Connection.send = die_halfway
+        Connection.send_bytes = die_halfway
 try:
     list(parallel.in_processes(work, range(9)))
 except DataError as error:

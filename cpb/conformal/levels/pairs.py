@@ -71,7 +71,7 @@ class PairLevel(Level):
             complete = shape.has_fields(found)
             with_fields = [Sample(unit[rows[complete[rows]]]) for _, rows in parts]
             shape = shape if all(one.supports(risk) for one in with_fields) else shape.plain
-        border = self._border(true, data.images.sizes[found.image], samples, settings)
+        border = self._border(true, data.images.sizes.take(found.image, axis=0), samples, settings)
         columns = self._score_columns(shape.nonconformity(found, true), border, settings)
         rankings = [
             [Ranking(column[rows], sample) for column in columns]

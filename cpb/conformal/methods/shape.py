@@ -4,14 +4,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
-import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
 from cpb.data.boxes import Boxes, residuals
 from cpb.settings.guarantee import GuaranteeSettings
-from cpb.support.arrays import Floats, Ints
-from cpb.support.parallel import in_blocks
+from cpb.support.arrays import Floats, Ints, map_rows
 from cpb.support.tracing import namespace
 
 
@@ -30,11 +28,11 @@ class Shape(Struct, tag_field="kind", forbid_unknown_fields=True):
     def nonconformity(self, found: Boxes, true: Floats) -> Floats:
         """For each side, the t at which it just reaches the truth."""
 
-        def block(rows: slice) -> Floats:
-            shift, scale = self.shift_and_scale(found[rows])
-            return (residuals(found.corners[rows], true[rows]) - shift) / scale
+        def of_block(found: Boxes, true: Floats) -> Floats:
+            shift, scale = self.shift_and_scale(found)
+            return (residuals(found.corners, true) - shift) / scale
 
-        return np.concatenate(in_blocks(block, len(found)))
+        return map_rows(of_block, found, true)
 
 
 def lengths_of(corners: Floats) -> Floats:

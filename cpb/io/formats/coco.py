@@ -12,7 +12,7 @@ from msgspec import UNSET, Raw
 
 from cpb.data.keys import ClassKey, Fields, Id, ImageKey, as_flag, plain_id, scalar_fields
 from cpb.io.conventions import Convention, TruthRules
-from cpb.io.formats.coco_plain import read_bare_results
+from cpb.io.formats.coco_plain import read_plain_records
 from cpb.io.formats.coco_records import (
     NULL,
     Attributes,
@@ -57,8 +57,7 @@ class Results(Layout):
         return parse_records(chunk, read_annotations if request.floor is None else read_detections)
 
     def read(self, chunk: bytes, request: Request) -> Listing:
-        may_be_bare = request.floor is not None and self.traits.has_ids
-        if may_be_bare and (listing := read_bare_results(chunk, request.floor or 0)):
+        if self.traits.has_ids and (listing := read_plain_records(chunk, request)):
             return listing
         records, boxless, outlined = self.parse(chunk, request)
         reader = BoxReader(records, request, self.box_key, "[{}]".format, boxless=boxless)

@@ -96,9 +96,7 @@ def read_json(source: Source, request: Request, settings: ReadingSettings) -> Bo
     layout = document.layout
     read_chunk = partial(layout.without_tables().read, request=request)
     chunks = document.records.map(read_chunk, Listing.joined, can_pickle=True)
-    parts = list(
-        with_progress_if_slow(chunks, len(document.records.view) // CHUNK_BYTES, "Reading")
-    )
+    parts = with_progress_if_slow(chunks, len(document.records.view) // CHUNK_BYTES, "Reading")
     listing = layout.with_all_tables(Listing.joined(parts))
     traits = replace(layout.traits, name="") if document.is_blank else layout.traits
     return BoxFile(source.label, listing, layout.convention(settings), traits)

@@ -16,7 +16,7 @@ from cpb.io.joining.truth import Truth
 from cpb.io.listing import BoxFile
 from cpb.matching.overlaps import Edges, candidate_pairs
 from cpb.settings.reading import ReadingSettings
-from cpb.support.arrays import Ints, Mask, mask_of_rows
+from cpb.support.arrays import Ints, Mask, count_each, mask_of_rows
 
 _SAMPLE_IMAGES, _SAMPLE_BOXES = 400, 2000
 _LEAST_VOTES, _MOST_CLASS_IDS = 5, 2000
@@ -45,7 +45,7 @@ class Trial:
         self._known_objects: dict[ImageIds, Boxes] = {}
         self._known_edges: dict[tuple[Convention, ImageIds], Edges] = {}
         listing, count = file.listing, len(truth.images)
-        present = np.flatnonzero(np.bincount(image + 1, minlength=count + 1)[1:])
+        present = np.flatnonzero(count_each(image, count))
         self._images = present[:: len(present) // _SAMPLE_IMAGES + 1]
         rows = np.flatnonzero(mask_of_rows(self._images, count + 1)[image])
         first = rows[np.unique(image[rows], return_index=True)[1]]

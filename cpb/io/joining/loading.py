@@ -5,6 +5,7 @@ import math
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import msgspec
 import numpy as np
@@ -33,7 +34,7 @@ from cpb.io.joining.truth import Truth, image_sizes, read_truth
 from cpb.io.listing import BoxFile, Request
 from cpb.io.reading import read
 from cpb.settings.combined import Settings
-from cpb.support.arrays import Floats, Ints, drop_by_reason
+from cpb.support.arrays import Floats, Ints, count_each, drop_by_reason
 from cpb.support.errors import DataError
 from cpb.support.text import counted, fold_name, listed
 
@@ -52,6 +53,11 @@ class InputPair:
     image_of_key: Ints  # for each of the file's image keys: the truth's image, or -1
     dt: Input
     class_ids: dict[str, str]  # the detector's, if they had to be chosen among several numberings
+
+    @cached_property
+    def image(self) -> Ints:
+        """For each detection: the truth's image, or -1."""
+        return self.image_of_key[self.file.listing.boxes.image]
 
     def with_detector_ids(self, classes: ClassTable) -> ClassTable:
         """`classes` with the ids that the detector uses, where those are not the truth's."""
@@ -138,15 +144,13 @@ def _join_by_position(truth: Truth, file: BoxFile) -> Ints:
     return np.arange(count)
 
 
-def refuse_misreading(pair: InputPair, settings: Settings, classes: ClassTable) -> Ints:
-    """Refuse what would be misread, and give each detection's image. `classes` has the ids."""
+def refuse_misreading(pair: InputPair, settings: Settings, classes: ClassTable) -> None:
+    """Refuse what would be misread. `classes` has the ids."""
     truth, file = pair.truth, pair.file
-    image = pair.image_of_key[file.listing.boxes.image]
     _check_crowding(truth.file.label, truth.objects.image, truth)
-    _check_crowding(file.label, image, truth)
+    _check_crowding(file.label, pair.image, truth)
     every = msgspec.structs.replace(truth.classes, ids=classes.ids)
-    check_interpretation(truth, every, file, image, settings)
-    return image
+    check_interpretation(truth, every, file, pair.image, settings)
 
 
 def build_dataset(pair: InputPair, settings: Settings, classes: ClassTable) -> Dataset:
@@ -176,8 +180,7 @@ def _usable_detections(
     pair: InputPair, settings: Settings, classes: ClassTable
 ) -> tuple[Boxes, dict[str, Boxes]]:
     """The detections that can be judged, in corners; and the others by reason."""
-    file, raw = pair.file, pair.file.listing.boxes
-    image = pair.image_of_key[raw.image]
+    file, raw, image = pair.file, pair.file.listing.boxes, pair.image
     label = classes.labels_of(file.listing.class_keys, settings, file.traits.has_synonyms)[
         raw.label
     ]
@@ -234,7 +237,7 @@ def _check_classes(
 
 
 def _check_crowding(file: str, image: Ints, truth: Truth) -> None:
-    counts = np.bincount(image + 1, minlength=2)[1:]
+    counts = count_each(image, len(truth.images))
     if counts.max() > MOST_BOXES_PER_IMAGE:
         raise DataError(
             f"{file} has {counts.max():,} boxes in {truth.images.title(int(counts.argmax()))!r}; "

@@ -132,11 +132,11 @@ def read_truth(gt: Input, settings: ReadingSettings, fields: frozenset[str] = fr
 
 def _in_pixels(raw: RawBoxes, file: BoxFile, sizes: Floats) -> Boxes:
     if not file.convention.normalised:
-        return file.convention.to_boxes(raw)
+        return file.convention.to_boxes(raw, overwrite=True)
     own_sizes = np.where(raw.image[:, None] < 0, 1, sizes[raw.image])
     if np.isnan(own_sizes).any():
         raise sizes_needed("A truth with normalised coordinates", f"{file.label} lacks some")
-    return file.convention.to_boxes(raw, own_sizes)
+    return file.convention.to_boxes(raw, own_sizes, overwrite=True)
 
 
 def _follow_rules(listing: Listing, rules: TruthRules) -> Listing:

@@ -69,7 +69,7 @@ class Mot(Format):
         if len(videos) >= _LEAST_VIDEOS_FOR_PROGRESS:
             parts = with_progress(parts, len(videos), f"Reading {len(videos):,} videos")
         lists_images = request.is_truth or all(video.length for video in videos)
-        return _as_file(location, Listing.joined(list(parts)), lists_images)
+        return _as_file(location, Listing.joined(parts), lists_images)
 
     def edited_bytes(
         self, location: Location, editor: Editor, counts: ApplyCounts

@@ -34,6 +34,11 @@ def looks_like_row(line: bytes) -> bool:
     return bool(_ROW.match(line))
 
 
+def may_be_row(line: bytes) -> bool:
+    """Also with spaces between the numbers."""
+    return looks_like_row(line) or looks_like_row(b",".join(line.split()))
+
+
 def read_text(path: Path) -> str:
     with reading(str(path)):
         return Source.file(path).text()[:].decode("utf-8-sig")

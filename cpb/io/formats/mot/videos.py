@@ -9,7 +9,7 @@ from pathlib import Path
 
 from cpb.data.keys import FullImageKey, as_number
 from cpb.io.formats.format import Location
-from cpb.io.formats.mot.rows import MOST_FRAMES, looks_like_row, read_text
+from cpb.io.formats.mot.rows import MOST_FRAMES, looks_like_row, may_be_row, read_text
 from cpb.io.listing import Image
 from cpb.io.sources import first_bytes, has_suffix, refuse_stream
 from cpb.support.errors import DataError
@@ -126,7 +126,7 @@ def files_named_after_videos(folder: Location) -> list[str]:
     if not folder.is_truth:
         own_name = absolute_path(folder.path).name
         texts = [name for name in texts if "/gt/" not in f"/{own_name}/{name}"]
-    return [name for name in texts if _has_rows(folder.path / name)]
+    return [name for name in texts if any(map(may_be_row, _first_lines(folder.path / name)))]
 
 
 def starts_with_row(path: Path) -> bool:

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cpb.io.formats.tables.columns import Columns
-from cpb.support.arrays import Floats, Ints
+from cpb.support.arrays import Floats, Ints, factorise_numbers
 from cpb.support.errors import DataError
 
 _NO_VALUE = pa.array(["", "na", "n/a", "#n/a", "nan", "null", "none"])
@@ -67,10 +67,13 @@ class Rows:
                 combinations = [(*known, None) for known in combinations]
                 continue
             values, codes = self._encode(name)
-            pairs = pa.array(combination * len(values) + codes).dictionary_encode()
-            used = (divmod(pair, len(values)) for pair in pairs.dictionary.to_pylist())
-            combinations = [(*combinations[known], values[code]) for known, code in used]
-            combination = pairs.indices.to_numpy().astype(np.int64)
+            pairs = combination * len(values) + codes if len(combinations) > 1 else codes
+            used, combination = factorise_numbers(pairs)
+            knowns, codes = np.divmod(used, len(values))
+            combinations = [
+                (*combinations[known], values[code])
+                for known, code in zip(knowns.tolist(), codes.tolist())
+            ]
         # Cells that differ only in their spaces have become equal.
         place: dict[tuple[Any, ...], int] = {}
         merged = np.array([place.setdefault(one, len(place)) for one in combinations], np.int64)
@@ -84,7 +87,7 @@ class Rows:
         except pa.ArrowException:
             raise self._wrong_type(name, "one name or number") from None
         values = [*map(_as_key, encoded.dictionary.to_pylist()), None]
-        return values, encoded.indices.cast(pa.int64()).fill_null(len(values) - 1).to_numpy()
+        return values, encoded.indices.cast(pa.int32()).fill_null(len(values) - 1).to_numpy()
 
     def _parse_numbers(self, text: Any, name: str, strict: bool) -> Any:
         if self.decimal_mark == ".":

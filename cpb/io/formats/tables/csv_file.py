@@ -40,11 +40,11 @@ class CsvFile:
         is_marked = first_bytes(path).startswith((codecs.BOM_UTF8, b"\xff\xfe", b"\xfe\xff"))
         self._byte_order_mark = codecs.BOM_UTF8 if is_marked else b""
 
-    def read(self, request: Request) -> Rows:
+    def read(self, request: Request) -> Iterator[Rows]:
         needed, parts = self.columns.needed(request), []
         for rows in self.batches():
             parts.append(rows.table.select(needed))
-        return Rows(self._label, pa.concat_tables(parts), self.columns, 0, rows.decimal_mark)
+        yield Rows(self._label, pa.concat_tables(parts), self.columns, 0, rows.decimal_mark)
 
     def batches(self) -> Iterator[Rows]:
         """There is always at least one."""

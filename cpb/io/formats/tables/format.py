@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from importlib.util import find_spec
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -18,6 +19,7 @@ from cpb.io.sources import first_bytes, has_suffix, refuse_stream
 from cpb.settings.reading import ReadingSettings
 from cpb.support import files
 from cpb.support.errors import DataError, UsageError
+from cpb.support.text import listed
 
 if TYPE_CHECKING:
     from cpb.io.formats.tables.csv_file import CsvFile
@@ -33,8 +35,12 @@ class Tables(Format):
 
     def recognises(self, location: Location) -> bool:
         if location.names:
-            has_json = any(has_suffix(name, JSON_SUFFIXES) for name in location.names)
-            return not has_json and bool(self.files_in(location))
+            if not (stems := _json_stems(location)):
+                return bool(self.files_in(location))
+            # Reading only the JSON would lose these detections, so `read` refuses the folder.
+            return not location.is_truth and any(
+                _stem(name) not in stems for name in self.files_in(location)
+            )
         head = location.head
         if head.lstrip().startswith((b"{", b"[", b"PK")) or location.path.is_dir():
             return False
@@ -49,22 +55,36 @@ class Tables(Format):
         return [name for name in names if _may_hold_boxes(folder.path / name)]
 
     def read(self, location: Location, request: Request, settings: ReadingSettings) -> BoxFile:
+        if stems := _json_stems(location):
+            tables = [name for name in self.files_in(location) if _stem(name) not in stems]
+            raise DataError(
+                f"{location.path} holds detections as JSON and as tables ({listed(tables, 3)}). "
+                "Keep one format in the folder."
+            )
         require_table_libraries(str(location.path))
         from cpb.io.formats.tables.reader import read_rows
 
-        parts = [
-            read_rows(_open_table(path, settings).read(request), request, settings)
+        parts = (
+            read_rows(rows, request, settings)
             for path in self._members(location)
-        ]
-        for part in parts:
-            if part.convention != parts[0].convention:
+            for rows in _open_table(path, settings).read(request)
+        )
+        first = next(parts)
+
+        def listing_of(part: BoxFile) -> Listing:
+            if part.convention != first.convention:
                 raise DataError(
-                    f"{parts[0].label} and {part.label} give their boxes in different columns. "
+                    f"{first.label} and {part.label} give their boxes in different columns. "
                     f"Keep one kind of table in {location.path}."
                 )
-        listing = Listing.joined([part.listing for part in parts])
-        images = list({image.key: image for image in listing.images}.values())
-        return replace(parts[0], label=str(location.path), listing=replace(listing, images=images))
+            return part.listing
+
+        listing = Listing.joined(map(listing_of, chain([first], parts)))
+        images = {image.key: image for image in listing.images}
+        if len(images) < len(listing.images):  # only some of an image's rows may give its size
+            images |= {image.key: image for image in listing.images if (image.width or 0) > 0}
+        listing = replace(listing, images=list(images.values()))
+        return replace(first, label=str(location.path), listing=listing)
 
     def edited_bytes(
         self, location: Location, editor: Editor, counts: ApplyCounts
@@ -117,6 +137,15 @@ def require_table_libraries(label: str) -> None:
         raise UsageError(
             f"Reading {label} needs cpb's extra for tables: pip install 'conformal-boxes[tables]'"
         )
+
+
+def _json_stems(folder: Location) -> set[str]:
+    """A table with one of these names is taken for a copy of the JSON file."""
+    return {_stem(name) for name in folder.names if has_suffix(name, JSON_SUFFIXES)}
+
+
+def _stem(name: str) -> str:
+    return name.removesuffix(".gz").rpartition(".")[0]
 
 
 def _open_table(path: Path, settings: ReadingSettings) -> "CsvFile | ParquetFile":

@@ -19,6 +19,7 @@ from cpb.settings.reading import ReadingSettings
 from cpb.support.errors import DataError
 
 BATCH_ROWS = 1 << 16
+_READING_ROWS = 1 << 18  # more, since each batch may name every image again
 _BUFFER_BYTES = 1 << 20  # without a buffer, a whole row group is read at once
 
 
@@ -27,20 +28,25 @@ class ParquetFile:
         self._path = path
         with self._open() as file:
             self._schema, about = file.schema_arrow, file.metadata
+        self._row_count = about.num_rows
         codec = about.row_group(0).column(0).compression if about.num_row_groups else "SNAPPY"
         self._compression = "NONE" if codec == "UNCOMPRESSED" else codec
         self.columns: Columns = find_columns(self._schema.names, settings, str(path))
 
-    def read(self, request: Request) -> Rows:
+    def read(self, request: Request) -> Iterator[Rows]:
+        """The columns that are needed. Only all rows show whether a field is an image's."""
         repeating = self.columns.named("image", "image_id", "video", "class")
-        with self._open(read_dictionary=repeating) as file:
-            return Rows(str(self._path), file.read(self.columns.needed(request)), self.columns)
+        size = max(self._row_count, 1) if request.fields else _READING_ROWS
+        return self._batches(size, self.columns.needed(request), read_dictionary=repeating)
 
     def batches(self) -> Iterator[Rows]:
+        return self._batches(BATCH_ROWS, None)
+
+    def _batches(self, size: int, names: list[str] | None, **options: Any) -> Iterator[Rows]:
         """There is always at least one."""
         rows_before = 0
-        with self._open(buffer_size=_BUFFER_BYTES, pre_buffer=False) as file:
-            for batch in file.iter_batches(BATCH_ROWS, use_threads=False):
+        with self._open(buffer_size=_BUFFER_BYTES, pre_buffer=False, **options) as file:
+            for batch in file.iter_batches(size, columns=names, use_threads=names is not None):
                 yield Rows(
                     str(self._path), pa.Table.from_batches([batch]), self.columns, rows_before
                 )

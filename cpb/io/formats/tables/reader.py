@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from cpb.data.boxes import RawBoxes
 from cpb.data.keys import ClassKey, Fields, FullImageKey, Id, ImageKey, as_flag, plain_id
@@ -19,7 +20,7 @@ from cpb.io.formats.tables.cells import Rows, is_text
 from cpb.io.formats.tables.columns import INNER, ORIGINAL, missing_column
 from cpb.io.listing import BoxFile, Image, Listing, Request, Traits
 from cpb.settings.reading import ReadingSettings
-from cpb.support.arrays import Floats, Ints, Mask, factorise
+from cpb.support.arrays import Floats, Ints, Mask, factorise, map_rows
 from cpb.support.errors import DataError
 
 _NAMES_FILES = re.compile("name|file|path", re.I)
@@ -33,7 +34,7 @@ def read_rows(rows: Rows, request: Request, settings: ReadingSettings) -> BoxFil
     has_box = ~np.logical_and.reduce([np.isnan(side) for side in sides])
     if request.is_truth:
         kept = np.flatnonzero(has_box)
-        boxes = RawBoxes(_coordinates(rows, columns.box, sides, kept), image[kept], kept)
+        boxes = RawBoxes(_coordinates(rows, columns.box, sides, kept), _at(image, kept), kept)
     else:
         boxes, kept = _detections(rows, sides, has_box, image, request)
     class_keys, label, has_class = _class_keys(rows, kept, request.is_truth)
@@ -120,7 +121,7 @@ def _detections(
                 inner = np.column_stack([rows.numbers(name)[kept] for name in inners])
     stated = [rows.numbers(name, strict=False)[kept] for name in columns.named("uncertainty")]
     boxes = RawBoxes(
-        *(values, image[kept], kept, scores[kept]),
+        *(values, _at(image, kept), kept, _at(scores, kept)),
         shipped=shipped,
         shipped_inner=inner,
         shipped_score=None if shipped_score is None else shipped_score[kept],
@@ -132,6 +133,11 @@ def _detections(
         place = f"{rows.label}, data row {rows.rows_before + kept[fault.row] + 1}"
         raise fault.as_error(place, _REMEDY) from None
     return replace(boxes, **fields), kept
+
+
+def _at(column: NDArray[Any], kept: Ints) -> NDArray[Any]:
+    """`column[kept]`, without a copy if all rows are kept."""
+    return column if len(kept) == len(column) else column[kept]
 
 
 def _stated_values(rows: Rows, field: str, kept: Ints) -> Any:
@@ -157,7 +163,7 @@ def _parsed_cell(text: str | None) -> Any:
 
 
 def _coordinates(rows: Rows, names: list[str], sides: list[Floats], kept: Ints) -> Floats:
-    values = np.column_stack(sides if len(kept) == len(rows) else [side[kept] for side in sides])
+    values = map_rows(lambda some: np.column_stack([side[some] for side in sides]), kept)
     try:
         return validate_coordinates(values)
     except InvalidValue as fault:
@@ -184,7 +190,7 @@ def _class_keys(rows: Rows, kept: Ints, is_truth: bool) -> tuple[list[ClassKey],
     if None in keys and not has_class[kept].all():
         row = int(kept[has_class[kept].argmin()])
         raise DataError(f"{rows.place(row, named[0])}: the box names no class. {_REMEDY}")
-    label = label[kept]
+    label = _at(label, kept)
     is_used = np.bincount(label, minlength=len(keys)) > 0
     used = [key for key, wanted in zip(keys, is_used) if wanted]
     return used, label if is_used.all() else (np.cumsum(is_used) - 1)[label], has_class

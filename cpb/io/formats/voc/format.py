@@ -53,7 +53,7 @@ class Voc(Format):
         parts: Iterator[Listing] = in_processes(read_batch, starts, least=4)
         if len(starts) >= 4:
             parts = with_progress(parts, len(starts), f"Reading {len(members):,} XML files")
-        return BoxFile(str(location.path), Listing.joined(list(parts)), _CONVENTION, _TRAITS)
+        return BoxFile(str(location.path), Listing.joined(parts), _CONVENTION, _TRAITS)
 
     def batch_files(self, folder: Location) -> list[str]:
         return []

@@ -3,13 +3,14 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from cpb.data.images import is_picture_name
 from cpb.data.keys import ImageKey
 from cpb.io.edits import ApplyCounts, Editor
 from cpb.io.formats.format import Format, Location
 from cpb.io.formats.json.document import SUFFIXES as JSON_SUFFIXES
 from cpb.io.formats.yolo.data_file import YAML_SUFFIXES, data_file_text
 from cpb.io.formats.yolo.detections import edit_file, image_key, read_detections
-from cpb.io.formats.yolo.project import open_project
+from cpb.io.formats.yolo.project import label_folder_of, open_project
 from cpb.io.formats.yolo.text import box_files, holds_rows, parse_rows, read_text, starts_with_row
 from cpb.io.formats.yolo.truth import read_project
 from cpb.io.listing import BoxFile, Request
@@ -17,6 +18,7 @@ from cpb.io.sources import first_bytes, has_suffix, reading
 from cpb.settings.reading import ReadingSettings
 from cpb.support import files
 from cpb.support.errors import DataError, UsageError
+from cpb.support.paths import absolute_path
 
 
 class YoloProject(Format):
@@ -28,6 +30,8 @@ class YoloProject(Format):
             return location.path.suffix.lower() in YAML_SUFFIXES and not is_json
         if not location.is_truth:
             return False
+        if all(map(is_picture_name, location.names)):
+            location = Location(label_folder_of(absolute_path(location.path)))
         # Some labelling tools add a JSON file of notes.
         return len(box_files(location)) > _count_json_files(location) and holds_rows(location)
 

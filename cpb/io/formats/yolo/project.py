@@ -56,7 +56,7 @@ def open_project(location: Location) -> Project:
     return project
 
 
-def _label_folder_of(pictures: Path) -> Path:
+def label_folder_of(pictures: Path) -> Path:
     return _counterpart(pictures, "images", "labels") or pictures
 
 
@@ -91,7 +91,7 @@ def _from_data_file(data: DataFile) -> Project:
 
 def _is_split(folder: Path) -> bool:
     """Also if only its labels are there: pictures are often left out of a repository."""
-    return os.path.isdir(folder) or _label_folder_of(folder) != folder  # noqa: PTH112 (never raises)
+    return os.path.isdir(folder) or label_folder_of(folder) != folder  # noqa: PTH112 (never raises)
 
 
 def _from_folder(folder: Path) -> Project:
@@ -122,7 +122,7 @@ def _refuse_several_splits(project: Project, folder: Path) -> None:
 
 def _add_folder(project: Project, folder: Path) -> None:
     """The pictures below `folder`; or, where there are none, the label files."""
-    content, label_folder = Location(folder), _label_folder_of(folder)
+    content, label_folder = Location(folder), label_folder_of(folder)
     if label_folder != folder and not any(map(is_picture_name, content.names)):
         content = Location(label_folder)
     pictures = [f"{content.path}{os.sep}{name}" for name in content.names if is_picture_name(name)]
@@ -165,7 +165,7 @@ def _add_listed_pictures(project: Project, list_file: Path) -> None:
 def _with_labels(pictures: list[str]) -> list[Sample]:
     @cache
     def label_files(picture_folder: str) -> dict[str, str]:
-        folder = _label_folder_of(Path(picture_folder))
+        folder = label_folder_of(Path(picture_folder))
         names = os.listdir(folder) if folder.is_dir() else []  # noqa: PTH208 (text is faster)
         return {n[:-4]: f"{folder}{os.sep}{n}" for n in names if n.lower().endswith(".txt")}
 
