@@ -18,8 +18,10 @@ from typing import NamedTuple
 import numpy as np
 
 import cpb
+from benchmarks.formats import INPUTS
 from benchmarks.processes import measure_costs, run
 from benchmarks.real_data import print_table
+from benchmarks.workloads import inputs
 from cpb.render.blocks import decimal, whole
 
 HERE = Path(__file__).parent
@@ -41,6 +43,10 @@ WORK = {
     "apply": "apply --margins {margins} --dt {dt} -o {out}/conformal.json",
     "additive": "calibrate --gt {gt} --dt {dt} --method additive",
     "level-image": "calibrate --gt {gt} --dt {dt} --level image --alpha 0.4",
+    "level-pixel": "calibrate --gt {gt} --dt {dt} --level pixel --alpha 0.2",
+    "label-sets": "calibrate --gt {gt} --dt {dt} --label-alpha 0.05",
+    "cross-validate": "calibrate --gt {gt} --dt {dt} --report {out}/calibration.html",
+    "export": "export --margins {margins} -o {out}/margins.onnx",
     "drift": "drift --margins {margins} --dt {dt}",
     "split": "split --gt {gt} --dt {dt} -o {out}/parts",
     "compare": "compare --gt {gt} --dt {dt} --alpha 0.1",
@@ -57,10 +63,12 @@ EVALUATORS_WORK = {
     "evaluate": "match",
 }
 ON_FILES = [work for work in WORK if work not in ("help", "parquet")]
+TOO_SLOW_FOR_LARGE = ("compare", "report", "cross-validate")
 WORK_BY_WORKLOAD = {
-    "large": ["parquet", *(work for work in ON_FILES if work not in ("compare", "report"))],
+    "large": ["parquet", *(work for work in ON_FILES if work not in TOO_SLOW_FOR_LARGE)],
     "large-bdd": ["match", "calibrate", "evaluate", "apply"],
     "tenth": ON_FILES,
+    **{f"tenth-{format}": ["match", "calibrate"] for format in INPUTS},
     "many-classes": ON_FILES,
     "crowded": ON_FILES,
     "50-boxes": ["match", "ap", "level-image"],
@@ -92,7 +100,7 @@ def prepare_inputs(folder, workload):
     if workload == "sample":
         return tuple(HERE.parent / f"sample_data/coco/test_{name}.json" for name in ("gt", "dt"))
     run([sys.executable, "-m", "benchmarks.workloads", folder, workload])
-    return folder / workload / "gt.json", folder / workload / "dt.json"
+    return inputs(folder, workload)
 
 
 @cache
@@ -201,6 +209,36 @@ def print_array_times(margins):
         print(f"Margins.apply on {count:,} boxes: {1000 * median(times):.3f} ms")
 
 
+def print_memory_times(gt, dt):
+    """`cpb.match` on each kind of data in memory."""
+    import pandas
+
+    truth, found = (json.loads(path.read_bytes()) for path in (gt, dt))
+    true_rows, found_rows = (pandas.DataFrame(some) for some in (truth["annotations"], found))
+    for rows in (true_rows, found_rows):
+        rows[["x", "y", "width", "height"]] = rows.pop("bbox").tolist()
+
+    def per_image(rows, **columns):
+        boxes = np.c_[rows.x, rows.y, rows.x + rows.width, rows.y + rows.height]
+        arrays = {"boxes": boxes} | {key: rows[name].to_numpy() for key, name in columns.items()}
+        places = rows.groupby("image_id").indices
+        chosen = (places.get(image["id"], np.arange(0)) for image in truth["images"])
+        return [{key: values[some] for key, values in arrays.items()} for some in chosen]
+
+    kinds = {
+        "files": (gt, dt),
+        "parsed JSON": (truth, found),
+        "data frames": (true_rows, found_rows),
+        "arrays for each image": (
+            per_image(true_rows, labels="category_id"),
+            per_image(found_rows, labels="category_id", scores="score"),
+        ),
+    }
+    for kind, both in kinds.items():
+        call = partial(cpb.match, *both, score_threshold=0, matcher="greedy")
+        print(f"cpb.match on {kind}: {median(timeit.repeat(call, number=1, repeat=5)):.2f} s")
+
+
 def parse_arguments():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="keeps the inputs and the peers' environments")
@@ -234,6 +272,8 @@ def main():
     print_ratios(costs_of(ours), evaluators)
     if ("large", "apply") in rows:
         print_array_times(cpb.Margins.load(folder / "out/large/margins.json"))
+    if ("tenth", "match") in rows:
+        print_memory_times(*prepare_inputs(folder, "tenth"))
 
 
 if __name__ == "__main__":

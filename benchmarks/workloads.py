@@ -7,6 +7,7 @@ import json
 import sys
 from pathlib import Path
 
+from benchmarks.formats import INPUTS, Formats
 from sample_data.generate import as_bdd, as_coco, scene
 
 
@@ -33,7 +34,7 @@ WORKLOADS = {
 
 def write_workload(folder, name):
     """Write a workload's truth and detections, unless they exist."""
-    paths = folder / name / "gt.json", folder / name / "dt.json"
+    paths = inputs(folder, name)
     if not paths[1].exists():
         convert, options = WORKLOADS[name]
         paths[0].parent.mkdir(parents=True, exist_ok=True)
@@ -64,6 +65,24 @@ def write_parquet(folder, name):
             path.with_suffix(".part").replace(path)
 
 
+def write_other_format(folder, name):
+    """`name` is a workload and a format, such as tenth-yolo."""
+    workload, _, format = name.rpartition("-")
+    write_workload(folder, workload)
+    if not (folder / name).exists():
+        contents = (json.loads(path.read_bytes()) for path in inputs(folder, workload))
+        draft = folder / f"{name}.part"
+        getattr(Formats(*contents, draft), f"write_{format}")()
+        draft.rename(folder / name)
+
+
+def inputs(folder, name):
+    """The paths of a workload's truth and detections."""
+    names = INPUTS.get(name.rpartition("-")[2], ("gt.json", "dt.json"))
+    return tuple(folder / name / one for one in names)
+
+
 if __name__ == "__main__":
     for name in sys.argv[2:] or WORKLOADS:
-        (write_parquet if name == "large" else write_workload)(Path(sys.argv[1]), name)
+        write = write_workload if name in WORKLOADS else write_other_format
+        (write_parquet if name == "large" else write)(Path(sys.argv[1]), name)
