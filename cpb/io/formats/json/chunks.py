@@ -24,7 +24,7 @@ from cpb.support.parallel import can_fork, cores, in_processes
 Result = TypeVar("Result")
 Span = tuple[int, int]
 
-CHUNK_BYTES, PIECE_BYTES = 2 << 20, 256 << 10
+CHUNK_BYTES, PIECE_BYTES = 2 << 20, 512 << 10
 _LEAST_CHUNKS_FOR_PROCESSES, _LEAST_CHUNKS_FOR_FRESH_PROCESSES = 6, 32
 _MOST_MISSED_CUTS_IN_A_ROW = 1
 _BETWEEN_ITEMS = re.compile(rb"\}\s*,\s*\{")
