@@ -51,7 +51,8 @@ def _connect(scheduler: str) -> Any:
         from distributed import Client
     except ImportError:
         raise UsageError(
-            "--scheduler needs Dask. Install cpb with its `cluster` extra, here and on the workers."
+            "--scheduler needs cpb's extra for clusters, here and on the workers: "
+            "pip install 'conformal-boxes[cluster]'"
         ) from None
     try:
         return Client(scheduler, set_as_default=False)
