@@ -1,4 +1,6 @@
+import logging
 import math
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -6,8 +8,11 @@ from msgspec.structs import asdict
 
 from cpb.api.margins import Margins
 from cpb.api.refusals import noting_left_out
+from cpb.conformal import margins as core
 from cpb.conformal.calibration import calibrate_margins
+from cpb.conformal.levels.refusal import Refusal
 from cpb.data.dataset import Dataset
+from cpb.data.units import Units
 from cpb.evaluation.cross_validation import CrossValidation, cross_validate
 from cpb.evaluation.threshold import LOWEST_ADVISED, ThresholdAdvice, advise_threshold
 from cpb.io import matches_file
@@ -26,6 +31,9 @@ from cpb.settings.coverage import with_coverage
 from cpb.support import files
 from cpb.support.errors import UnsupportedError, UsageError
 from cpb.support.paths import PathLike
+from cpb.support.text import percent
+
+log = logging.getLogger("cpb")
 
 # Reading the low scores only for advice would slow down a larger file by a third.
 _MOST_BYTES_FOR_ADVICE = 100_000_000
@@ -80,12 +88,17 @@ def calibrate(
         files.protect_all([matches, config], [output, report])
         data, settings, paired = _read_matches(matches, options, config)
 
+    if settings.alpha > 0.5:
+        log.warning(
+            f"--alpha is the share that may stay uncovered. To cover {percent(settings.alpha)}, "
+            f"give --coverage {percent(settings.alpha)}."
+        )
     advice = advise_threshold(data, settings) if _takes_default_threshold(settings) else None
     notes = [threshold_note(advice)] if advice else []
     with noting_left_out(lambda: data.above(settings.threshold).left_out, notes):
         units = find_units(data.images, data.objects, settings.unit)
         with recording_provenance(_data_inputs(inputs), data) as provenance:
-            margins = calibrate_margins(data, settings, units, paired)
+            margins = _calibrate_or_advise(data, settings, units, paired, advice)
             margins.provenance = provenance(margins.settings.threshold)
         result = Calibrated(**asdict(margins), better_threshold=advice)
         if output is not None:
@@ -101,6 +114,26 @@ def calibrate(
                 held_out, data, units, result, notes, named, report, images, command
             )
     return result
+
+
+def _calibrate_or_advise(
+    data: Dataset,
+    settings: Settings,
+    units: Units,
+    paired: Matches | None,
+    advice: ThresholdAdvice | None,
+) -> core.Margins:
+    """A refusal lists the better threshold first, if that makes the data enough."""
+    try:
+        return calibrate_margins(data, settings, units, paired)
+    except Refusal as refusal:
+        if advice is not None:
+            lower = advice.better.score_threshold
+            with suppress(UnsupportedError):
+                calibrate_margins(data, replace(settings, score_threshold=lower), units)
+                option = f"--score-threshold {lower:g}: the same coverage, of more objects"
+                refusal.options = [option, *refusal.options]
+        raise
 
 
 def _data_inputs(inputs: dict[str, Input]) -> dict[str, Input]:

@@ -125,7 +125,7 @@ class Margins(core.Margins):
         reading = self._reading(class_offset, dt_classes)
         if self.needed_fields and len(found):
             found = self._with_fields(found, {**(features or {}), CLASS_SCORES: class_scores})
-            found = with_class_chances(found, self.classes, reading, "The input")
+            found = with_class_chances(found, self.classes_for(reading), reading, "The input")
         result = self.enlarge(found, sizes, "The input", "Multiply them by the image's size.")
 
         def for_all_rows(of_kept: Any, rest: Any) -> Any:
@@ -169,7 +169,7 @@ class Margins(core.Margins):
         members = np.zeros((len(label), of_kept.shape[1]), bool)
         members[result.kept] = of_kept
         keys = [(one, None) if isinstance(one, str) else one for one in classes]
-        return self.classes.sets_as_keys(members, keys, label, settings)
+        return self.classes_for(settings).sets_as_keys(members, keys, label, settings)
 
     def _reading(self, class_offset: int | None, dt_classes: Any) -> Settings:
         """The settings, with the caller's way of numbering classes."""
@@ -205,7 +205,7 @@ class Margins(core.Margins):
         if new := sorted(set(classes).difference(known), key=str):
             settings = self._reading(class_offset, dt_classes)
             keys = [(one, None) if isinstance(one, str) else one for one in new]
-            if class_offset is None and not dt_classes:
+            if class_offset is None and (not dt_classes or self.settings.class_offset):
                 self.refuse_unstated_numbering(keys, "The input")
             known.update(zip(new, self.labels_of(keys, settings, "The input").tolist()))
         return look_up(known, classes)

@@ -15,7 +15,8 @@ from cpb.support.errors import DataError
 from cpb.support.text import fold_name, listed
 
 _FIRST_PIXEL = 1.5  # normalised coordinates stay under this
-_LEAST_BOXES_FOR_A_PATTERN = 3
+_LEAST_BOXES_FOR_A_PATTERN, _LEAST_BOXES_FOR_A_SIZE = 3, 20
+_NEARLY_ALL = 0.98
 _MISSPELLING = 0.8  # difflib's ratio of likeness between two names
 
 
@@ -40,11 +41,33 @@ def check_boxes(found: Boxes, summary: Summary, source: str, remedy: str) -> Non
             f"Most boxes of {source} end before they start, so their four numbers must mean "
             "something else. Arrays take x_min, y_min, x_max, y_max; for a file, see --box-format."
         )
-    if summary.highest_score <= 1 and 2 * np.count_nonzero(found.scores > 1.001) > len(found):
+    check_scores(found.scores, summary, source)
+
+
+def check_scores(scores: Floats, summary: Summary, source: str) -> None:
+    """`scores` are at or above the threshold."""
+    if summary.highest_score <= 1 and 2 * np.count_nonzero(scores > 1.001) > len(scores):
         raise DataError(
-            f"{source} has scores up to {found.scores.max():g}, and the calibration's were at most "
+            f"{source} has scores up to {scores.max():g}, and the calibration's were at most "
             "1, so its threshold does not fit them. Convert percentages or logits to the "
             "calibration's scale, or calibrate on scores like these."
+        )
+
+
+def check_not_corners(values: Floats, summary: Summary, source: str) -> None:
+    """`values` are about to be read as x, y, width and height, which is only a default."""
+    if len(values) < _LEAST_BOXES_FOR_A_SIZE:
+        return
+    fit_as_corners = (values[:, 2] > values[:, 0]) & (values[:, 3] > values[:, 1])
+    if fit_as_corners.mean() < _NEARLY_ALL:
+        return
+    typical = summary.profile.distributions["height"].median
+    as_read, as_corners = np.median(values[:, 3]) / typical, np.median(heights(values)) / typical
+    if as_read > 2 and as_read > 2 * as_corners:
+        raise DataError(
+            f"{source} seems to have boxes as corners (x1, y1, x2, y2): read as x, y, width, "
+            f"height, they are {as_read:.1f} times as tall as the calibration's. Give --box-format "
+            "xyxy, or --box-format xywh if they really are that large."
         )
 
 
@@ -62,6 +85,8 @@ def check_classes(
     had_others = bool(summary.left_out.get("of_unlisted_classes"))
     for key, name in zip(unknown, table.names_of(unknown, settings)):
         if name is None and _is_before_first_id(key, table, settings):
+            if table.yolo_ids:
+                raise unstated_yolo_numbering(source)
             raise DataError(
                 f"{source} has the class id {table.id_of(key)}, and the calibration's ids start "
                 "higher, so its other ids may mean other classes too. If it counts from 0, as YOLO "
@@ -77,6 +102,15 @@ def check_classes(
                 f"dropped. The margins are for: {listed(table.names)}. Correct the name, name the "
                 "ids with --dt-classes, or leave such detections out."
             )
+
+
+def unstated_yolo_numbering(source: str) -> DataError:
+    return DataError(
+        f"{source} has class ids, and cpb cannot tell how they count. If they count from 0, as a "
+        "YOLO model's own do, give --class-offset 0. If they count from 1, as in a recent "
+        "predictions.json, give --class-offset -1. For COCO's ids from 1 to 90, add --dt-classes "
+        "coco to the first. In Python these are class_offset= and dt_classes=."
+    )
 
 
 def sizes_for_clipping(

@@ -5,6 +5,7 @@ from pathlib import PurePath
 from typing import Any, NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from cpb.conformal import guards
 from cpb.conformal.guarantee import Guarantee
@@ -24,7 +25,6 @@ from cpb.settings.reading import ReadingSettings
 from cpb.support.arrays import Floats, Ints, Mask, drop_by_reason, map_rows
 from cpb.support.errors import DataError
 from cpb.support.results import Result
-from cpb.support.text import listed
 
 FORMAT, VERSION = "cpb-margins", 2
 _OTHER_RESOLUTION = 1.25  # in a set of mixed sizes, a new picture is often a little out of range
@@ -93,13 +93,24 @@ class Margins(Result, dict=True):
         synonyms: bool = False,
     ) -> Ints:
         """The label of each of a detector's classes. `table` may number them anew."""
-        table = table or self.classes
+        table = table or self.classes_for(settings)
         table.check_ids_have_names(keys, settings, source)
         labels = table.labels_of(keys, settings, synonyms)
         guards.check_classes(
             keys, labels, table, settings, self.summary, source, bool(self.settings.classes)
         )
         return labels
+
+    def classes_for(self, settings: ReadingSettings) -> ClassTable:
+        """With a YOLO truth, a stated --class-offset always leads to the project's own ids."""
+        table = self.classes
+        if table.yolo_ids and self.is_offset_stated(settings) and not self.settings.dt_index:
+            return replace(table, ids=table.yolo_ids)
+        return table
+
+    def is_offset_stated(self, settings: ReadingSettings) -> bool:
+        """Whether --class-offset was given for new detections, and is not the calibration's."""
+        return settings.class_offset != self.settings.class_offset
 
     def refuse_unstated_numbering(self, keys: Sequence[ClassKey], source: str) -> None:
         """For ids that may be a YOLO model's own, where the user has not said how they count."""
@@ -108,13 +119,7 @@ class Margins(Result, dict=True):
         if not table.yolo_ids or counted_from_zero or self.settings.dt_classes:
             return
         if any(table.id_of(key) is not None for key in keys):
-            raise DataError(
-                f"{source} has class ids. A YOLO model counts them from 0, but the detections "
-                "that these margins were calibrated on did not. For the model's own ids, give "
-                f"--dt-classes with its names in order ({listed(table.yolo_ids.values(), 3)}) and "
-                f"--class-offset 0. For the calibration's, give --class-offset {offset}. In "
-                "Python they are dt_classes= and class_offset=."
-            )
+            raise guards.unstated_yolo_numbering(source)
 
     def enlarge(self, found: Boxes, sizes: Floats, source: str, if_normalised: str) -> Enlargement:
         """`sizes` has each detection's picture, or NaN. The two texts are for error messages."""

@@ -35,9 +35,8 @@ class ClassTable(Struct, dict=True):
     labels: dict[str, int]  # each name that a file may use: its index in `names`, or UNSELECTED
     ids: dict[str, str]  # the name of each class id
     bdd: bool = False  # whether the truth is BDD100K, whose renames then apply
-    # If the truth is YOLO's: the ids of its text files, and whether the detections were such.
-    yolo_ids: dict[str, str] = {}
-    has_ids_of_yolo_text: bool = False
+    yolo_ids: dict[str, str] = {}  # if the truth is YOLO's: the ids of its text files
+    has_ids_of_yolo_text: bool = False  # whether the detections were such files
 
     def __post_init__(self) -> None:
         if not all(UNSELECTED <= label < len(self.names) for label in self.labels.values()):

@@ -6,6 +6,7 @@ from functools import cached_property
 import msgspec
 import numpy as np
 
+from cpb.conformal.guards import check_not_corners, unstated_yolo_numbering
 from cpb.conformal.margins import Margins
 from cpb.data.boxes import Boxes, fit_in
 from cpb.data.classes import ClassTable
@@ -26,30 +27,52 @@ class Unlabelled:
 
     @cached_property
     def classes(self) -> ClassTable:
-        return self.index.classes(self.margins.classes)
+        return self.index.classes(self.margins.classes_for(self.settings))
 
     def classes_for(self, read: BoxFile) -> ClassTable:
-        """A YOLO project's text files count classes from 0, and its predictions.json may not."""
-        classes, settings, calibrated = self.classes, self.settings, self.margins.settings
-        is_text, offset = read.traits.counts_classes_from_zero, settings.class_offset
-        is_settled = (
-            self.index.class_ids or settings.dt_classes or offset != calibrated.class_offset
-        )
-        if not is_settled and read.traits.is_joined_by_position:
-            self.margins.refuse_unstated_numbering(read.listing.class_keys, read.label)
-        if is_settled or not classes.yolo_ids or is_text == classes.has_ids_of_yolo_text:
+        """YOLO's text files count classes from 0, and its predictions.json may not."""
+        if read.traits.counts_classes_from_zero:
+            return self._classes_of_yolo_text(read.label)
+        known, index = self.margins.classes, self.index
+        has_bare_ids = any(known.id_of(key) is not None for key in read.listing.class_keys)
+        if not has_bare_ids or self.margins.is_offset_stated(self.settings):
+            return self.classes
+        # A YOLO data file names the classes, but does not say how the detections count them.
+        is_own_project = index.counts_classes_from_zero and index.class_ids == known.yolo_ids
+        if index.class_ids and not is_own_project:
+            if index.counts_classes_from_zero and self.settings.class_offset is None:
+                raise unstated_yolo_numbering(read.label)
+            return self.classes
+        self._refuse_numbering_in_doubt(read)
+        return known
+
+    def _refuse_numbering_in_doubt(self, read: BoxFile) -> None:
+        margins, names = self.margins, self.settings.dt_classes
+        known, offset = margins.classes, margins.settings.class_offset
+        if read.traits.is_joined_by_position:  # arrays, which may come straight from the model
+            in_doubt = not names or bool(offset)
+        elif not names and known.yolo_ids and known.has_ids_of_yolo_text:
+            raise unstated_yolo_numbering(read.label)
+        else:  # new names count from 0, and the file may count as the calibration's did
+            in_doubt = names not in (margins.settings.dt_classes, ("coco",)) and offset is None
+        if in_doubt:
+            margins.refuse_unstated_numbering(read.listing.class_keys, read.label)
+
+    def _classes_of_yolo_text(self, file: str) -> ClassTable:
+        classes, settings = self.classes, self.settings
+        are_named = self.index.class_ids or settings.dt_classes
+        if are_named or classes.has_ids_of_yolo_text or self.margins.is_offset_stated(settings):
             return classes
-        if is_text:  # calibration's --class-offset will be added, and was not meant for text
-            ids = {str(int(id) + (offset or 0)): name for id, name in classes.yolo_ids.items()}
-            return msgspec.structs.replace(classes, ids=ids)
-        has_bare_ids = any(classes.id_of(key) is not None for key in read.listing.class_keys)
-        if has_bare_ids and not read.traits.is_joined_by_position:
+        if not classes.yolo_ids:
             raise DataError(
-                "These margins were calibrated on YOLO text, whose classes count from 0. Give "
-                f"--class-offset -1 if those of {read.label} count from 1, as in a recent "
-                "predictions.json, or --class-offset 0 if they count from 0."
+                f"{file} is YOLO text, whose classes count from 0, and the margins were calibrated "
+                "on other ids. Name the classes with --dt-index data.yaml or --dt-classes a,b,c, "
+                "or give --class-offset N, the number that makes them the calibration's ids."
             )
-        return classes
+        # The calibration's --class-offset will be added, and was not meant for text.
+        offset = settings.class_offset or 0
+        ids = {str(int(id) + offset): name for id, name in classes.yolo_ids.items()}
+        return msgspec.structs.replace(classes, ids=ids)
 
     def detections(self, read: BoxFile, label: Ints) -> tuple[Boxes, Floats]:
         """The boxes in corners, and each one's image size or NaN. `label` is for each class key.
@@ -59,6 +82,9 @@ class Unlabelled:
         listing, convention, file = read.listing, read.convention, read.label
         if self.settings.box_format != self.margins.settings.box_format:
             convention.check_box_format(self.settings.box_format, file)
+        is_default = self.settings.box_format is None and not convention.is_fixed
+        if is_default and convention.order == "xywh" and not convention.normalised:
+            check_not_corners(listing.boxes.values, self.margins.summary, file)
         raw = replace(listing.boxes, label=label[listing.boxes.label])
         sizes = stated_sizes(listing)
         sizes = np.where(np.isnan(sizes), self.index.sizes(listing.image_keys, file), sizes)

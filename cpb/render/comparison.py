@@ -5,7 +5,7 @@ import numpy as np
 from cpb.evaluation.comparison import USUAL_ALPHA, Comparison
 from cpb.evaluation.differences import Difference, Interval
 from cpb.evaluation.trials import Trial
-from cpb.render.blocks import Block, Cell, Number, Table, blocks_of, decimal, share, whole
+from cpb.render.blocks import Block, Cell, Label, Number, Table, blocks_of, decimal, share, whole
 from cpb.settings.guarantee import Correction, LevelName
 from cpb.support.text import counted, percent, plural
 
@@ -91,8 +91,15 @@ def _trials_table(result: Comparison, trials: list[Trial]) -> Table:
         row += [share(trial.detected), share(trial.worst_band_coverage)]
         row += [trial.worst_band or "", *(Number(trial.means.get(k), _COSTS[k][1]) for k in costs)]
         rows.append(row + [whole(trial.refused)] * any_refused)
-    columns = ["method and target", "coverage", "sd", "splits under", "all objects", "detected"]
-    columns += ["worst band", "of height"]
+    columns = [
+        "method and target",
+        "coverage",
+        "sd",
+        Label("splits under target", "splits under"),
+        "all objects",
+        "detected",
+    ]
+    columns += [Label("worst height band", "worst band"), Label("its heights", "of height")]
     columns += [_COSTS[key][0] for key in costs] + ["refused"] * any_refused
     title = (
         f"Level {result.level}: means over {result.splits} splits by {result.unit}, "
@@ -115,7 +122,7 @@ def _advice(trials: list[Trial]) -> str:
     return (
         f"At {percent(1 - alpha)}, {trial_name(cheapest)} gives the smallest boxes, and "
         f"{trial_name(evenest)} covers all heights most evenly. The guarantee is a mean over "
-        "splits, so up to half of them fall a little under it; --delta makes that rare."
+        "splits, so about half of them fall a little under it; --delta makes that rare."
     )
 
 

@@ -2,7 +2,7 @@
 
 from cpb.evaluation.drift import Drift, RateShift, Shift
 from cpb.evaluation.labelling import LabelsNeeded
-from cpb.render.blocks import Block, Cell, Number, Table, blocks_of, share
+from cpb.render.blocks import Block, Cell, Label, Number, Table, blocks_of, share
 from cpb.support.text import counted, plural
 
 # For the change of a median: what changed, and the words for a rise and for a fall.
@@ -83,7 +83,8 @@ def _shifts_table(result: Drift) -> Table:
     title = (
         f"{result.detections:,} detections now, {result.calibration_detections:,} in calibration"
     )
-    columns = ["", "median before", "median now", "largest change", "share before", "share now"]
+    columns = ["", "median before", "median now", Label("part that changed most", "largest change")]
+    columns += [Label("its share before", "share before"), "share now"]
     return Table(title, [*columns, "finding"], rows)
 
 

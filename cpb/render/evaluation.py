@@ -28,6 +28,12 @@ def evaluation_blocks(result: Evaluation) -> list[Block]:
     blocks += [
         slice_table(field, some, result.beta) for field, some in result.slices.items() if some
     ]
+    shares = [one.coverage for some in result.slices.values() for one in some]
+    if any(one.target and (one.high or 1) < one.target and not one.below_target for one in shares):
+        blocks.append(
+            "A slice that is low but not marked could be so by chance, given the number of slices "
+            "and the luck of the calibration."
+        )
     if result.worst:
         blocks += worst_tables(result.worst)
     return blocks + confidence_blocks(result)

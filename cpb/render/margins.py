@@ -70,10 +70,10 @@ def guarantee_notes(margins: Margins) -> list[str]:
     notes = [f"Guarantee: {margins.guarantee.sentence}"]
     if (detected := margins.summary.detected) is not None:
         where = "in calibration" if margins.tracking else "here"
+        advice = "" if margins.tracking else " To count those too, use --level image or recall."
         notes.append(
-            f"Not guaranteed: the detector found {share(detected.mean)} of all objects {where}, "
-            f"and missed {share(1 - detected.mean)}. To count those too, use --level image or "
-            "recall."
+            f"Not guaranteed: the {share(1 - detected.mean)} of all objects that the detector "
+            f"missed {where}. It found {share(detected.mean)}.{advice}"
         )
     return notes
 
@@ -136,7 +136,8 @@ def basis_note(margins: Margins) -> str:
     if guarantee.units < guarantee.n:
         source += f" in {counted(guarantee.units, noun)}"
     if guarantee.fitted_on:
-        source += f"; {guarantee.fitted_on:,} others served to choose their shape"
+        fitted = counted(guarantee.fitted_on, f"other {_item_noun(margins)}")
+        source += f"; how they vary between boxes was learnt from {fitted}"
     if margins.tracking:
         source += f"; updates have counted {margins.tracking.pairs:,} more"
     basis = "a theorem." if guarantee.basis == "theorem" else f"approximate. {guarantee.caveat}"

@@ -39,4 +39,4 @@ def confusion_note(confusions: list[Confusion], are_missed: bool = True) -> str:
     found = f"under another class: {counted(total, 'object')}, most often {commonest}."
     if not are_missed:
         return f"Detected {found}"
-    return f"Missed, but found {found} `calibrate --label-alpha` brings those under the guarantee."
+    return f"Missed, but found {found} `calibrate --label-alpha 0.02` guarantees those too."

@@ -110,9 +110,11 @@ def all_objects_note(result: Evaluation) -> str:
     covered, detected = (result.coverage[key].observed for key in ("objects", "detected"))
     if covered is None:
         return ""
+    is_more = detected is not None and covered > detected
     return (
         f"Of all objects, missed ones included, {share(covered)} are covered and "
-        f"{share(detected)} are detected."
+        f"{share(detected)} are detected"
+        f"{' (a missed object can lie inside another box)' if is_more else ''}."
     )
 
 

@@ -20,7 +20,7 @@ class Settings(GuaranteeSettings, ReadingSettings, ConfidenceSettings):
     """The four groups, and the settings that belong to one command."""
 
     coverage: str | float | None = setting(
-        None, "X", "The share to cover, as in 95%. The same as --alpha 0.05. Default: 90%."
+        None, "X", "The share to cover, as in 95%. The same as --alpha 0.05."
     )
     scores: Literal["isotonic", "platt"] | None = setting(
         None, "NAME", "Recalibrate confidence scores too: isotonic or platt."
@@ -37,7 +37,9 @@ class Settings(GuaranteeSettings, ReadingSettings, ConfidenceSettings):
     )
     ap: bool = setting(False, None, "Also compute COCO's AP.")
     min_coverage: Share | None = setting(
-        None, "X", "Exit 3 if the promised coverage, as observed, is under X."
+        None,
+        "X",
+        "Exit 3 if the observed coverage, with every box counting once, is under X (1 is 100%).",
     )
     max_excess_area: float | None = setting(
         None, "X", "Exit 3 if the excess area is over X (1 is 100%)."

@@ -40,7 +40,10 @@ class GuaranteeSettings(MatchingSettings):
         "bonferroni", "NAME", "bonferroni or max, for additive and multiplicative at level box."
     )
     beta: Annotated[float, Meta(ge=0, lt=1)] = setting(
-        0.25, "X", "At level image: the share of an image's objects that may stay uncovered."
+        0.25,
+        "X",
+        "For level image, and its row in evaluations: the share of an image's objects that may "
+        "stay uncovered.",
     )
     unit: str | None = setting(
         None,

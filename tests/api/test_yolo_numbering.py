@@ -4,13 +4,30 @@ import numpy as np
 import pytest
 
 import cpb
-from tests.helpers import ROOT
+from tests.helpers import CALIBRATION, ROOT, changed, read, save
 
 PROJECT = ROOT / "sample_data" / "yolo"
+DATA_FILE, PREDICTIONS = PROJECT / "data.yaml", PROJECT / "predictions.json"
 
 
-def test_arrays_must_say_how_they_count_if_the_calibration_counted_from_1():
-    margins = cpb.calibrate(PROJECT / "data.yaml", PROJECT / "predictions.json", by="class")
+@pytest.fixture(scope="module")
+def margins():
+    return cpb.calibrate(DATA_FILE, PREDICTIONS, by="class")
+
+
+@pytest.fixture
+def from_zero():
+    return save(
+        "from_zero.json", changed(read(PREDICTIONS), category_id=lambda r: r["category_id"] - 1)
+    )
+
+
+def boxes_of(margins, found, **options):
+    cpb.apply(margins, found, "out.json", **options)
+    return [record["bbox"] for record in read("out.json")]
+
+
+def test_arrays_must_say_how_they_count_if_the_calibration_counted_from_1(margins):
     names = list(margins.classes.yolo_ids.values())
     given = np.array([[10.0, 10, 90, 60]]), np.array([0.9])
     image = {"boxes": given[0], "scores": given[1], "labels": [2]}
@@ -19,9 +36,44 @@ def test_arrays_must_say_how_they_count_if_the_calibration_counted_from_1():
         lambda: cpb.apply(margins, [image]),
         lambda: cpb.export(margins, "vectors.json"),
     ):
-        with pytest.raises(cpb.DataError, match="counts them from 0"):
+        with pytest.raises(cpb.DataError, match="cannot tell how they count"):
             ambiguous()
     expected = margins.apply(*given, [names[2]]).boxes
-    assert (margins.apply(*given, [2], dt_classes=names, class_offset=0).boxes == expected).all()
-    assert (margins.apply(*given, [3], class_offset=0).boxes == expected).all()
-    assert cpb.export(margins, "vectors.json", dt_classes=names, class_offset=0)
+    assert (margins.apply(*given, [2], dt_classes=names).boxes == expected).all()
+    assert (margins.apply(*given, [2], class_offset=0).boxes == expected).all()
+    assert (margins.apply(*given, [3], class_offset=-1).boxes == expected).all()
+    cpb.export(margins, "vectors.json", class_offset=0)
+    classes = read("vectors.json")["parameters"]["classes"]
+    assert {one["id"]: one["name"] for one in classes} == dict(enumerate(names))
+
+
+@pytest.mark.parametrize("stated_in_calibration", [{}, {"class_offset": -1}])
+@pytest.mark.parametrize("index", [{}, {"dt_index": DATA_FILE}])
+def test_an_offset_means_the_same_in_every_command(from_zero, stated_in_calibration, index):
+    margins = cpb.calibrate(DATA_FILE, PREDICTIONS, by="class", **stated_in_calibration)
+    names = list(margins.classes.yolo_ids.values())
+    named = changed(read(PREDICTIONS), category_name=lambda r: names[r["category_id"] - 1])
+    expected = boxes_of(margins, save("named.json", named), **index)
+    assert boxes_of(margins, PREDICTIONS, **index) == expected
+    assert boxes_of(margins, PREDICTIONS, class_offset=-1, **index) == expected
+    assert boxes_of(margins, PREDICTIONS, class_offset=-1, dt_classes=names, **index) == expected
+    assert boxes_of(margins, from_zero, class_offset=0, **index) == expected
+    assert not cpb.drift(margins, PREDICTIONS, **index).drifted
+
+
+def test_a_file_whose_numbering_is_in_doubt_is_refused(margins, from_zero):
+    of_coco = cpb.calibrate(*CALIBRATION[1::2])
+    for known, found, options in (
+        (margins, from_zero, {}),
+        (margins, PREDICTIONS, {"dt_classes": list(margins.classes.yolo_ids.values())}),
+        (of_coco, PREDICTIONS, {"dt_index": DATA_FILE}),
+    ):
+        with pytest.raises(cpb.DataError, match="cannot tell how they count"):
+            boxes_of(known, found, **options)
+
+
+def test_text_files_are_not_taken_to_have_the_ids_of_another_format():
+    of_coco, text = cpb.calibrate(*CALIBRATION[1::2]), save("a.txt", b"2 0.5 0.5 0.1 0.1 0.9\n")
+    with pytest.raises(cpb.DataError, match="YOLO text, whose classes count from 0"):
+        cpb.apply(of_coco, text, "out.txt")
+    assert cpb.apply(of_coco, text, "out.txt", class_offset=1).enlarged == 1

@@ -1,6 +1,6 @@
 """Refusing a guarantee that the data cannot support, with remedies that are known to work."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from cpb.conformal.quantile import least_that_works, target_of
@@ -15,7 +15,17 @@ Works = Callable[[Units, GuaranteeSettings], bool]
 
 
 class Refusal(UnsupportedError):
-    least_alpha: float | None = None  # that the same data and settings do support
+    """Too little data, with `options` that it does support. `least_alpha` is one of them."""
+
+    def __init__(
+        self, cause: str, options: Sequence[str] = (), least_alpha: float | None = None
+    ) -> None:
+        super().__init__(cause, options, least_alpha)
+        self.cause, self.options, self.least_alpha = cause, options, least_alpha
+
+    def __str__(self) -> str:
+        opening = f"{self.cause} This data does support, best first:"
+        return "\n  ".join([opening, *self.options]) if self.options else self.cause
 
 
 def too_few_units(
@@ -57,10 +67,7 @@ def refusal(
         options.append(f"--alpha {alpha:g}: a coverage of {percent(target_of(alpha))}")
     if units.labels:
         options += _by_image_option(units, settings, works)
-    lines = [f"{cause} This data does support, best first:" if options else cause, *options]
-    error = Refusal("\n  ".join(lines))
-    error.least_alpha = alpha
-    return error
+    return Refusal(cause, options, alpha)
 
 
 def _per_unit_option(

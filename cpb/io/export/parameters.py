@@ -49,7 +49,7 @@ def parameters_of(margins: Margins, settings: ReadingSettings) -> Parameters:
 
 
 def _detector_classes(margins: Margins, settings: ReadingSettings) -> list[DetectorClass]:
-    table = margins.classes
+    table = margins.classes_for(settings)
     named = detector_classes(settings.dt_classes) if settings.dt_classes else table.ids
     offset = settings.class_offset or 0
     names = {
@@ -64,6 +64,8 @@ def _detector_classes(margins: Margins, settings: ReadingSettings) -> list[Detec
             "--dt-classes a,b,c, or give --dt-classes coco or coco80."
         )
     ids = sorted(names)
+    if not (settings.dt_classes or margins.is_offset_stated(settings) or offset):
+        margins.refuse_unstated_numbering(ids, "The detector")
     labels = margins.labels_of(ids, settings, "The detector").tolist()
     if max(labels) < 0:
         raise DataError(

@@ -66,6 +66,11 @@ class CocoOrBdd(Format):
 
     def write_edited(self, location: Location, output: Path, editor: Editor) -> ApplyCounts:
         _refuse_foreign_file(location)
+        if has_suffix(output.name, (".csv", ".tsv", ".parquet")):
+            raise UsageError(
+                f"{location.path} is JSON, and `apply` writes the format that it reads. "
+                "Name the output .json."
+            )
         counts = ApplyCounts()
 
         def edit(source: Source) -> Iterator[bytes]:

@@ -37,6 +37,7 @@ class Format(ABC):
     """A recogniser, a reader and a writer. It may be one file or a tree of folders."""
 
     suffixes: tuple[str, ...]  # of its files, in lower case
+    counts_classes_from_zero = False  # as an index, whatever its detections do
 
     @abstractmethod
     def recognises(self, location: Location) -> bool:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from cpb.conformal.guards import check_scores
 from cpb.conformal.margins import Margins
 from cpb.data.dataset import Dataset
 from cpb.io.inputs import Input
@@ -24,7 +25,7 @@ def load_for_evaluation(
         pair = join_detections(truth, dt, settings, floor)
         pair.file.convention.check_box_format(settings.box_format, pair.file.label)
         return build_dataset(pair, settings, truth.classes.chosen(settings))
-    known, index = margins.classes, margins.settings.dt_index
+    known, index = margins.classes_for(settings), margins.settings.dt_index
     classes = truth.classes.aligned_to(known, bool(settings.classes))
     if index or not classes.ids:
         classes = replace(classes, ids=known.ids)
@@ -41,6 +42,8 @@ def load_for_evaluation(
     if settings.box_format != margins.settings.box_format:
         pair.file.convention.check_box_format(settings.box_format, pair.file.label)
     data, keys = build_dataset(pair, settings, classes), pair.file.listing.class_keys
+    scores = data.detections.scores
+    check_scores(scores[scores >= settings.threshold], margins.summary, pair.file.label)
     here, in_apply = (
         t.labels_of(keys, settings) for t in (data.classes, pair.index.classes(known))
     )

@@ -23,6 +23,7 @@ from cpb.support.arrays import Floats, Ints
 class Index:
     images: list[Image]
     class_ids: dict[str, str]
+    counts_classes_from_zero: bool = False  # it is a YOLO project
 
     @classmethod
     def of(cls, settings: ReadingSettings) -> "Index":
@@ -30,7 +31,8 @@ class Index:
         if not settings.dt_index:
             return cls([], {})
         location = Location(Path(settings.dt_index), is_truth=True)
-        return cls(*format_of(location).read_index(location))
+        format = format_of(location)
+        return cls(*format.read_index(location), format.counts_classes_from_zero)
 
     def name_images(self, keys: list[ImageKey], file: str) -> list[ImageKey]:
         """The keys, with names in place of bare ids. An id that the index lacks names nothing."""

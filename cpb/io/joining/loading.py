@@ -63,10 +63,9 @@ class InputPair:
         """`classes` with the ids that the detector uses, where those are not the truth's."""
         ids = self.class_ids or self.index.class_ids
         if self.truth.file.traits.counts_classes_from_zero:
-            is_text = self.file.traits.counts_classes_from_zero
-            classes = msgspec.structs.replace(
-                classes, yolo_ids=self.truth.classes.ids, has_ids_of_yolo_text=is_text
-            )
+            classes = msgspec.structs.replace(classes, yolo_ids=self.truth.classes.ids)
+        if self.file.traits.counts_classes_from_zero:
+            classes = msgspec.structs.replace(classes, has_ids_of_yolo_text=True)
         return msgspec.structs.replace(classes, ids=ids) if ids else classes
 
 

@@ -23,6 +23,7 @@ from cpb.support.paths import absolute_path
 
 class YoloProject(Format):
     suffixes = (".txt", *YAML_SUFFIXES)
+    counts_classes_from_zero = True
 
     def recognises(self, location: Location) -> bool:
         if not location.names:
