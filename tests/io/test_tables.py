@@ -192,3 +192,25 @@ def test_an_images_size_may_stand_in_an_early_batch_only(small_batches):
     truth = read_truth("gt.parquet", ReadingSettings())
     assert truth.images.sizes.tolist() == [[640, 480]]
     assert truth.objects.corners[:, 0].tolist() == lefts
+
+
+@pytest.mark.parametrize("place", ["gt.parquet", "gt"])
+@pytest.mark.parametrize("order", ["by image", "by field"])
+def test_a_field_is_an_images_only_if_all_parts_of_the_table_say_so(place, order):
+    box = {"class_name": "car", "y": 0, "width": 5, "height": 5}
+    rows = [
+        box | {"file_name": f"{image}.jpg", "x": 10 * x, "site": image % 2, "occluded": image and x}
+        for image in range(3)
+        for x in (0, 1)
+    ]
+    rows.sort(key=lambda row: row["occluded"] if order == "by field" else 0)
+    table = pyarrow.Table.from_pylist(rows)
+    pyarrow.parquet.write_table(table, "gt.parquet", row_group_size=2)
+    Path("gt").mkdir()
+    for start in (0, 2, 4):
+        pyarrow.parquet.write_table(table[start : start + 2], f"gt/{start}.parquet")
+    truth = read_truth(place, ReadingSettings(), frozenset({"site", "occluded"}))
+    assert truth.images.field("site") == ["0", "1", "0"]
+    assert truth.images.field("occluded") is None
+    tags = truth.file.listing.tags
+    assert [tags[at]["occluded"] for at in truth.objects.tag] == [row["occluded"] for row in rows]

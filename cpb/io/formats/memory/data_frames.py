@@ -27,9 +27,9 @@ class DataFrames(MemoryFormat):
 
     def read(self, data: Any, request: Request, settings: ReadingSettings) -> BoxFile:
         rows = _needed_rows(_open_frame(data), request, settings)
-        from cpb.io.formats.tables.reader import read_rows
+        from cpb.io.formats.tables.reader import read_table
 
-        return read_rows(rows, request, settings)
+        return read_table([rows], request, settings)
 
     def edit(self, data: Any, editor: Editor, counts: ApplyCounts) -> Any:
         frame = _open_frame(data)

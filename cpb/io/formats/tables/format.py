@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from importlib.util import find_spec
-from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,7 +13,7 @@ from cpb.io.formats.format import Format, Location
 from cpb.io.formats.json.document import SUFFIXES as JSON_SUFFIXES
 from cpb.io.formats.tables.columns import has_box_columns
 from cpb.io.formats.tables.csv_header import find_header
-from cpb.io.listing import BoxFile, Listing, Request
+from cpb.io.listing import BoxFile, Request
 from cpb.io.sources import first_bytes, has_suffix, refuse_stream
 from cpb.settings.reading import ReadingSettings
 from cpb.support import files
@@ -62,29 +61,11 @@ class Tables(Format):
                 "Keep one format in the folder."
             )
         require_table_libraries(str(location.path))
-        from cpb.io.formats.tables.reader import read_rows
+        from cpb.io.formats.tables.reader import read_table
 
-        parts = (
-            read_rows(rows, request, settings)
-            for path in self._members(location)
-            for rows in _open_table(path, settings).read(request)
-        )
-        first = next(parts)
-
-        def listing_of(part: BoxFile) -> Listing:
-            if part.convention != first.convention:
-                raise DataError(
-                    f"{first.label} and {part.label} give their boxes in different columns. "
-                    f"Keep one kind of table in {location.path}."
-                )
-            return part.listing
-
-        listing = Listing.joined(map(listing_of, chain([first], parts)))
-        images = {image.key: image for image in listing.images}
-        if len(images) < len(listing.images):  # only some of an image's rows may give its size
-            images |= {image.key: image for image in listing.images if (image.width or 0) > 0}
-        listing = replace(listing, images=list(images.values()))
-        return replace(first, label=str(location.path), listing=listing)
+        tables = (_open_table(path, settings) for path in self._members(location))
+        parts = (rows for table in tables for rows in table.read(request))
+        return replace(read_table(parts, request, settings), label=str(location.path))
 
     def edited_bytes(
         self, location: Location, editor: Editor, counts: ApplyCounts

@@ -28,16 +28,14 @@ class ParquetFile:
         self._path = path
         with self._open() as file:
             self._schema, about = file.schema_arrow, file.metadata
-        self._row_count = about.num_rows
         codec = about.row_group(0).column(0).compression if about.num_row_groups else "SNAPPY"
         self._compression = "NONE" if codec == "UNCOMPRESSED" else codec
         self.columns: Columns = find_columns(self._schema.names, settings, str(path))
 
     def read(self, request: Request) -> Iterator[Rows]:
-        """The columns that are needed. Only all rows show whether a field is an image's."""
+        """The columns that are needed."""
         repeating = self.columns.named("image", "image_id", "video", "class")
-        size = max(self._row_count, 1) if request.fields else _READING_ROWS
-        return self._batches(size, self.columns.needed(request), read_dictionary=repeating)
+        return self._batches(_READING_ROWS, self.columns.needed(request), read_dictionary=repeating)
 
     def batches(self) -> Iterator[Rows]:
         return self._batches(BATCH_ROWS, None)

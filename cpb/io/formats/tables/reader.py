@@ -2,7 +2,9 @@
 
 import json
 import re
+from collections.abc import Iterable
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -25,6 +27,42 @@ from cpb.support.errors import DataError
 
 _NAMES_FILES = re.compile("name|file|path", re.I)
 _REMEDY = "Mend or remove that row."
+_VARIES = object()  # as an image's field: the rows of some image differ in it
+
+
+def read_table(parts: Iterable[Rows], request: Request, settings: ReadingSettings) -> BoxFile:
+    """A whole table, which may come in batches or in several files. There is at least one part."""
+    files = (read_rows(rows, request, settings) for rows in parts)
+    first = next(files)
+
+    def listing_of(file: BoxFile) -> Listing:
+        if file.convention != first.convention:
+            raise DataError(
+                f"{first.label} and {file.label} give their boxes in different columns. "
+                "Keep one kind of table in the folder."
+            )
+        return file.listing
+
+    listing = Listing.joined(map(listing_of, chain([first], files)))
+    return replace(first, listing=replace(listing, images=_merge_images(listing.images)))
+
+
+def _merge_images(entries: list[Image]) -> list[Image]:
+    """Each image once. It keeps a field only if no image's rows differ in it, in any part."""
+    images: dict[FullImageKey, Image] = {}
+    of_boxes = set[str]()
+    for entry in entries:
+        image = images.setdefault(entry.key, entry)
+        if (entry.width or 0) > 0:  # only some of an image's rows may give its size
+            image.width, image.height = entry.width, entry.height
+        for name, value in entry.fields.items():
+            if value is _VARIES or image.fields.get(name, value) != value:
+                of_boxes.add(name)
+        if image is not entry:
+            image.fields = image.fields | entry.fields
+    for image in images.values() if of_boxes else ():
+        image.fields = {name: value for name, value in image.fields.items() if name not in of_boxes}
+    return list(images.values())
 
 
 def read_rows(rows: Rows, request: Request, settings: ReadingSettings) -> BoxFile:
@@ -229,22 +267,20 @@ def _stated_sizes(rows: Rows) -> Floats | None:
 def _as_truth(
     listing: Listing, rows: Rows, kept: Ints, image: Ints, fields: frozenset[str]
 ) -> Listing:
-    """With its ignore regions apart, and with the `fields` on its images or its boxes."""
-    of_boxes = []
-    for name in rows.columns.of_fields(fields):
+    """With its ignore regions apart, and with the `fields` on its images and on its boxes."""
+    names = rows.columns.of_fields(fields)
+    for name in names:
         values, value = rows.distinct([name])
         of_image = np.zeros(len(listing.images), np.int64)
         of_image[image] = value
-        if (of_image[image] != value).any():
-            of_boxes.append(name)
-            continue
+        varies = (of_image[image] != value).any()
         for entry, at in zip(listing.images, of_image.tolist()):
-            entry.fields = entry.fields | {name: values[at][0]}
+            entry.fields = entry.fields | {name: _VARIES if varies else values[at][0]}
     boxes, tags = listing.boxes, list[Fields]()
     if fields:
-        combinations, tag = rows.distinct(of_boxes)
+        combinations, tag = rows.distinct(names)
         boxes = replace(boxes, tag=tag[kept])
-        tags = [dict(zip(of_boxes, one)) for one in combinations]
+        tags = [dict(zip(names, one)) for one in combinations]
     is_region = _ignore_flags(rows)[kept]
     scores = [rows.numbers(name, strict=False)[kept] for name in rows.columns.named("score")]
     scored = int(np.isfinite(scores[0]).sum()) if scores else 0
