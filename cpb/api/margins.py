@@ -178,6 +178,8 @@ class Margins(core.Margins):
         names = dt_classes.split(",") if isinstance(dt_classes, str) else dt_classes
         given = {"class_offset": class_offset, "dt_classes": names and tuple(names)}
         changes: dict[str, Any] = {key: value for key, value in given.items() if value is not None}
+        if changes.get("dt_classes", self.settings.dt_classes) != self.settings.dt_classes:
+            changes["class_offset"] = class_offset  # the calibration's was for other names
         return dataclasses.replace(self.settings, **changes)
 
     def _apply_to_image(
@@ -205,7 +207,7 @@ class Margins(core.Margins):
         if new := sorted(set(classes).difference(known), key=str):
             settings = self._reading(class_offset, dt_classes)
             keys = [(one, None) if isinstance(one, str) else one for one in new]
-            if class_offset is None and (not dt_classes or self.settings.class_offset):
+            if class_offset is None and not dt_classes:
                 self.refuse_unstated_numbering(keys, "The input")
             known.update(zip(new, self.labels_of(keys, settings, "The input").tolist()))
         return look_up(known, classes)

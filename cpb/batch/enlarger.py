@@ -31,7 +31,7 @@ class Enlarger(Unlabelled):
 
     def edit(self, records: BoxFile) -> Edits:
         margins, listing, file = self.margins, records.listing, records.label
-        classes = self.classes_for(records)
+        classes = self.classes.table_for(records)
         label = margins.labels_of(
             listing.class_keys, self.settings, file, classes, records.traits.has_synonyms
         )

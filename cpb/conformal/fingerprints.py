@@ -7,13 +7,14 @@ Of the images of updates, the latest are kept.
 
 import zlib
 from collections import Counter
+from functools import partial
 from itertools import compress
 
 import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
-from cpb.data.boxes import box_hashes, scramble_hashes
+from cpb.data.boxes import box_hashes, heights, scramble_hashes
 from cpb.data.dataset import Dataset
 from cpb.data.units import Units
 from cpb.matching.scenes import copied_picture
@@ -22,6 +23,7 @@ from cpb.support.arrays import Hashes, Mask, map_rows
 MOST_IMAGES, MOST_VIDEOS = 8192, 2048
 MOST_UPDATE_IMAGES, MOST_BATCHES = 16384, 1024
 _BYTES = 6
+_LARGEST_NORMALISED = 2
 
 
 class Overlap(Struct):
@@ -36,6 +38,8 @@ class Fingerprints(Struct):
     copied: bytes = b""  # the names of the pictures that it holds several copies of
     update_images: bytes = b""  # oldest first
     batches: bytes = b""  # each stands for all the images of one update, however many
+    # Hashing boxes by whole pixels knows an image again after another format has rounded them.
+    by_whole_pixels: bool = False
 
     def __post_init__(self) -> None:
         lists = (self.images, self.copied, self.update_images, self.batches)
@@ -44,7 +48,8 @@ class Fingerprints(Struct):
 
     @classmethod
     def of(cls, data: Dataset, units: Units) -> "Fingerprints":
-        names, images, labelled = _image_hashes(data)
+        by_whole_pixels = bool(heights(data.objects.corners).max(initial=0) > _LARGEST_NORMALISED)
+        names, images, labelled = _image_hashes(data, by_whole_pixels)
         rows = np.flatnonzero(labelled & _in_video(units))
         rows = rows[np.argsort(images[rows])]
         unit, first = np.unique(units.of_image[rows], return_index=True)
@@ -56,18 +61,19 @@ class Fingerprints(Struct):
             _packed(np.sort(images[labelled])[:MOST_IMAGES]),
             _packed(videos.ravel()),
             _packed(np.sort(copied)[:MOST_VIDEOS]),
+            by_whole_pixels=by_whole_pixels,
         )
 
     def were_counted(self, data: Dataset) -> Mask:
         """Which images calibration or an update has counted already."""
-        _, images, labelled = _image_hashes(data)
+        _, images, labelled = _image_hashes(data, self.by_whole_pixels)
         if np.isin(_batch_hash(images[labelled]), _unpacked(self.batches)).all():
             return labelled
         return labelled & np.isin(images, _unpacked(self.images + self.update_images))
 
     def with_update(self, data: Dataset) -> "Fingerprints":
         """`data` is the whole batch, with any images that were counted before."""
-        _, images, labelled = _image_hashes(data)
+        _, images, labelled = _image_hashes(data, self.by_whole_pixels)
         new = np.sort(images[labelled & ~self.were_counted(data)])
         batch = _batch_hash(images[labelled])
         return replace(
@@ -77,7 +83,7 @@ class Fingerprints(Struct):
         )
 
     def overlap(self, data: Dataset, units: Units) -> Overlap:
-        names, images, labelled = _image_hashes(data)
+        names, images, labelled = _image_hashes(data, self.by_whole_pixels)
         shared = np.isin(images, _unpacked(self.images + self.update_images))
         if self.copied:
             originals = _text_hashes([copied_picture(name) or "" for name in data.images.names])
@@ -98,11 +104,12 @@ def _in_video(units: Units) -> Mask:
     return in_video
 
 
-def _image_hashes(data: Dataset) -> tuple[Hashes, Hashes, Mask]:
+def _image_hashes(data: Dataset, by_whole_pixels: bool) -> tuple[Hashes, Hashes, Mask]:
     """Each image's name, its fingerprint, and whether it has objects to tell it by."""
     names = _text_hashes(data.images.stems)
     labels = np.zeros(len(names), np.uint64)
-    np.add.at(labels, data.objects.image, map_rows(box_hashes, data.objects.corners))
+    hash_boxes = partial(box_hashes, cells_per_pixel=1) if by_whole_pixels else box_hashes
+    np.add.at(labels, data.objects.image, map_rows(hash_boxes, data.objects.corners))
     return names, _shortened(scramble_hashes(names + labels)), labels != 0
 
 

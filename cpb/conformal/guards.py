@@ -16,6 +16,7 @@ from cpb.support.text import fold_name, listed
 
 _FIRST_PIXEL = 1.5  # normalised coordinates stay under this
 _LEAST_BOXES_FOR_A_PATTERN, _LEAST_BOXES_FOR_A_SIZE = 3, 20
+_LARGEST_SHARE = 2  # a box may leave its picture, but a larger number is in pixels
 _NEARLY_ALL = 0.98
 _MISSPELLING = 0.8  # difflib's ratio of likeness between two names
 
@@ -54,6 +55,15 @@ def check_scores(scores: Floats, summary: Summary, source: str) -> None:
         )
 
 
+def check_not_pixels(values: Floats, source: str) -> None:
+    """`values` are about to be multiplied by the size of their pictures."""
+    if len(values) and np.median(np.abs(values).max(axis=1)) > _LARGEST_SHARE:
+        raise DataError(
+            f"{source} seems to have pixel coordinates, and is read with --normalised, which the "
+            "margin file may carry. Give --no-normalised (normalised=False in Python)."
+        )
+
+
 def check_not_corners(values: Floats, summary: Summary, source: str) -> None:
     """`values` are about to be read as x, y, width and height, which is only a default."""
     if len(values) < _LEAST_BOXES_FOR_A_SIZE:
@@ -84,9 +94,10 @@ def check_classes(
     unknown = [key for key, label in zip(keys, labels.tolist()) if label == UNLISTED]
     had_others = bool(summary.left_out.get("of_unlisted_classes"))
     for key, name in zip(unknown, table.names_of(unknown, settings)):
-        if name is None and _is_before_first_id(key, table, settings):
-            if table.yolo_ids:
-                raise unstated_yolo_numbering(source)
+        is_settled = settings.class_offset is not None or bool(settings.dt_classes)
+        if name is None and table.yolo_ids and not is_settled and not had_others:
+            raise unstated_yolo_numbering(source)  # a YOLO model has no classes but its project's
+        if name is None and not is_settled and _is_before_first_id(key, table):
             raise DataError(
                 f"{source} has the class id {table.id_of(key)}, and the calibration's ids start "
                 "higher, so its other ids may mean other classes too. If it counts from 0, as YOLO "
@@ -102,6 +113,28 @@ def check_classes(
                 f"dropped. The margins are for: {listed(table.names)}. Correct the name, name the "
                 "ids with --dt-classes, or leave such detections out."
             )
+
+
+def check_carried_numbering(
+    keys: Sequence[ClassKey],
+    table: ClassTable,
+    settings: ReadingSettings,
+    summary: Summary,
+    source: str,
+) -> None:
+    """The calibration's options suit ids from 0. An id just past the last points to ids from 1."""
+    if not (settings.dt_classes or settings.class_offset) or summary.left_out.get(
+        "of_unlisted_classes"
+    ):
+        return
+    last = table.last_detector_id(settings)
+    if last is not None and last + 1 in map(table.id_of, keys):
+        raise DataError(
+            f"{source} has the class id {last + 1}, and the calibration's detections had ids up to "
+            f"{last}, so its other ids may mean other classes too. If it counts one higher, give "
+            f"--class-offset {(settings.class_offset or 0) - 1}. Otherwise name all its ids with "
+            "--dt-classes."
+        )
 
 
 def unstated_yolo_numbering(source: str) -> DataError:
@@ -129,10 +162,9 @@ def sizes_for_clipping(
     return np.where(unknown[:, None], calibrated_with, sizes)
 
 
-def _is_before_first_id(key: ClassKey, table: ClassTable, settings: ReadingSettings) -> bool:
+def _is_before_first_id(key: ClassKey, table: ClassTable) -> bool:
     id, known = table.id_of(key), [int(id) for id in table.ids if id.isdecimal()]
-    is_settled = settings.class_offset is not None or bool(settings.dt_classes)
-    return not is_settled and isinstance(id, int) and 0 <= id < min(known, default=0)
+    return isinstance(id, int) and 0 <= id < min(known, default=0)
 
 
 def _is_misspelt(name: str | None, table: ClassTable) -> bool:

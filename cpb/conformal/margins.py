@@ -96,6 +96,11 @@ class Margins(Result, dict=True):
         table = table or self.classes_for(settings)
         table.check_ids_have_names(keys, settings, source)
         labels = table.labels_of(keys, settings, synonyms)
+        if (settings.dt_classes, settings.class_offset) == (
+            self.settings.dt_classes,
+            self.settings.class_offset,
+        ):
+            guards.check_carried_numbering(keys, table, settings, self.summary, source)
         guards.check_classes(
             keys, labels, table, settings, self.summary, source, bool(self.settings.classes)
         )
@@ -110,7 +115,7 @@ class Margins(Result, dict=True):
 
     def is_offset_stated(self, settings: ReadingSettings) -> bool:
         """Whether --class-offset was given for new detections, and is not the calibration's."""
-        return settings.class_offset != self.settings.class_offset
+        return settings.class_offset not in (None, self.settings.class_offset)
 
     def refuse_unstated_numbering(self, keys: Sequence[ClassKey], source: str) -> None:
         """For ids that may be a YOLO model's own, where the user has not said how they count."""

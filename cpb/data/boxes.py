@@ -226,12 +226,12 @@ def scramble_hashes(values: Hashes) -> Hashes:
     return (values ^ (values >> 31)).astype(np.uint64, copy=False)
 
 
-def box_hashes(corners: Floats) -> Hashes:
+def box_hashes(corners: Floats, cells_per_pixel: int = 4096) -> Hashes:
     """A hash of each box that is the same in every file format.
 
     It breaks ties without regard to the order of records. The odd offset keeps decimal
     coordinates off the edges of the grid, where the last bit would decide the cell.
     """
-    cells = np.floor(corners * 4096 + 0.318309886).astype(np.int64).view(np.uint64)
+    cells = np.floor(corners * cells_per_pixel + 0.318309886).astype(np.int64).view(np.uint64)
     primes = np.array([2**61 - 1, 1_000_000_007**2, 998_244_353**2, 2_147_483_647], np.uint64)
     return scramble_hashes(cells @ primes)

@@ -35,8 +35,10 @@ class ClassTable(Struct, dict=True):
     labels: dict[str, int]  # each name that a file may use: its index in `names`, or UNSELECTED
     ids: dict[str, str]  # the name of each class id
     bdd: bool = False  # whether the truth is BDD100K, whose renames then apply
-    yolo_ids: dict[str, str] = {}  # if the truth is YOLO's: the ids of its text files
+    # If the truth or the index is a YOLO project: the ids of its text files.
+    yolo_ids: dict[str, str] = {}
     has_ids_of_yolo_text: bool = False  # whether the detections were such files
+    has_numbering_of_predictions: bool = False  # whether they had bare ids, and were no text
 
     def __post_init__(self) -> None:
         if not all(UNSELECTED <= label < len(self.names) for label in self.labels.values()):
@@ -176,6 +178,9 @@ class ClassTable(Struct, dict=True):
     def labels_in_id_order(self, settings: ReadingSettings) -> Ints:
         by_id = sorted(self._detector_ids(settings), key=lambda one: (type(one[0]) is str, one[0]))
         return np.array([label for _, label in by_id], np.int64)
+
+    def last_detector_id(self, settings: ReadingSettings) -> int | None:
+        return max((id for id, _ in self._detector_ids(settings) if type(id) is int), default=None)
 
     def _detector_ids(self, settings: ReadingSettings) -> list[tuple[Any, int]]:
         """Each id as the detector writes it, with its label."""

@@ -36,7 +36,7 @@ class NewDetections:
 def read_new_detections(margins: Margins, dt: Input, settings: Settings) -> NewDetections:
     file = read(dt, Request(settings.threshold), settings)
     listing, reader = file.listing, Unlabelled(margins, settings, Index.of(settings))
-    classes = reader.classes_for(file)
+    classes = reader.classes.table_for(file)
     classes.check_ids_have_names(listing.class_keys, settings, file.label)
     label = classes.labels_of(listing.class_keys, settings, file.traits.has_synonyms)
     found, _ = reader.detections(file, label)

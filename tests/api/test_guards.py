@@ -1,5 +1,6 @@
 """Detections that are not written as the calibration's were."""
 
+import numpy as np
 import pytest
 
 import cpb
@@ -46,3 +47,58 @@ def test_a_refusal_leads_with_a_lower_threshold_that_would_do():
     lowered = changed(found, score=lambda r: r["score"] * (1 if r["image_id"] < 5 else 0.49))
     with pytest.raises(cpb.UnsupportedError, match=r"best first:\n  --score-threshold 0\.\d+:"):
         cpb.calibrate(truth, lowered)
+
+
+NAMES = ["pedestrian", "rider", "car", "truck"]
+
+
+def counted_from_zero(records):
+    return changed(records, category_id=lambda record: record["category_id"] - 1)
+
+
+def enlarged_classes(margins, found, **options):
+    return {record["category_id"] for record in cpb.apply(margins, found, **options).detections}
+
+
+def test_the_calibrations_offset_is_not_added_to_new_names():
+    truth, found = coco()
+    cars = cpb.calibrate(truth, counted_from_zero(found), class_offset=1, classes="car")
+    assert enlarged_classes(cars, counted_from_zero(found)) == {2}
+    assert enlarged_classes(cars, counted_from_zero(found), dt_classes=NAMES) == {2}
+    with pytest.raises(cpb.DataError, match="one higher, give --class-offset 0"):
+        cpb.apply(cars, found)
+    assert enlarged_classes(cars, found, class_offset=0) == {3}
+    kept = cars.apply([[0, 0, 9, 9]] * 4, [1] * 4, range(4), dt_classes=NAMES).kept
+    assert kept.tolist() == [False, False, True, False]
+
+
+def test_the_calibrations_names_do_not_silently_beat_a_new_index():
+    truth, found = coco()
+    cars = cpb.calibrate(truth, counted_from_zero(found), dt_classes=NAMES, classes="car")
+    assert enlarged_classes(cars, counted_from_zero(found), dt_index=save("same.json", truth)) == {
+        2
+    }
+    categories = changed(truth["categories"], id=lambda one: one["id"] + 10)
+    index = save("index.json", truth | {"categories": categories})
+    renumbered = changed(found, category_id=lambda record: record["category_id"] + 10)
+    with pytest.raises(cpb.DataError, match="numbers the classes otherwise"):
+        cpb.apply(cars, renumbered, dt_index=index)
+    assert enlarged_classes(cars, renumbered, dt_index=index, dt_classes="") == {13}
+    assert enlarged_classes(cars, counted_from_zero(found), dt_index=index, dt_classes=NAMES) == {2}
+
+
+def test_pixels_are_not_read_as_the_calibrations_shares():
+    truth, found = coco()
+    shares = changed(found, bbox=lambda r: (np.array(r["bbox"]) / ([1280, 720] * 2)).tolist())
+    margins = cpb.calibrate(truth, shares, normalised=True)
+    with pytest.raises(cpb.DataError, match="--no-normalised"):
+        cpb.apply(margins, found, image_size="1280x720")
+    assert cpb.apply(margins, found, normalised=False).enlarged
+
+
+def test_calibration_images_are_known_again_after_another_format_rounded_their_boxes(margins):
+    truth = read(CALIBRATION[1])
+    truth["annotations"] = changed(
+        truth["annotations"], bbox=lambda one: [value + 0.0004 for value in one["bbox"]]
+    )
+    assert cpb.evaluate(truth, CALIBRATION[3], margins).overlap.images > 0.9 * len(truth["images"])

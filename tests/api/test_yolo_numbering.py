@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 
 import cpb
-from tests.helpers import CALIBRATION, ROOT, changed, read, save
+from cpb.io.joining.truth import read_truth
+from cpb.settings.reading import ReadingSettings
+from tests.helpers import CALIBRATION, ROOT, changed, read, save, without
 
 PROJECT = ROOT / "sample_data" / "yolo"
 DATA_FILE, PREDICTIONS = PROJECT / "data.yaml", PROJECT / "predictions.json"
@@ -58,6 +60,9 @@ def test_an_offset_means_the_same_in_every_command(from_zero, stated_in_calibrat
     assert boxes_of(margins, PREDICTIONS, class_offset=-1, **index) == expected
     assert boxes_of(margins, PREDICTIONS, class_offset=-1, dt_classes=names, **index) == expected
     assert boxes_of(margins, from_zero, class_offset=0, **index) == expected
+    text = save("a.txt", b"2 0.5 0.5 0.1 0.1 0.9\n")
+    cars = cpb.calibrate(DATA_FILE, PREDICTIONS, classes=names[2], **stated_in_calibration)
+    assert cpb.apply(cars, text, "out.txt", image_size="640x480", **index).enlarged == 1
     assert not cpb.drift(margins, PREDICTIONS, **index).drifted
 
 
@@ -77,3 +82,19 @@ def test_text_files_are_not_taken_to_have_the_ids_of_another_format():
     with pytest.raises(cpb.DataError, match="YOLO text, whose classes count from 0"):
         cpb.apply(of_coco, text, "out.txt")
     assert cpb.apply(of_coco, text, "out.txt", class_offset=1).enlarged == 1
+
+
+def test_ids_are_not_guessed_if_the_calibration_did_not_show_how_they_count(from_zero):
+    names = cpb.calibrate(DATA_FILE, PREDICTIONS).classes.ids
+    named = changed(read(PREDICTIONS), category_name=lambda r: names[str(r["category_id"])])
+    by_name = cpb.calibrate(DATA_FILE, without(named, "category_id"))
+    for margins in (by_name, cpb.calibrate(DATA_FILE, from_zero)):
+        with pytest.raises(cpb.DataError, match="cannot tell how they count"):
+            boxes_of(margins, PREDICTIONS)
+        assert boxes_of(margins, PREDICTIONS, class_offset=-1)
+
+
+def test_a_label_that_rounding_puts_a_hair_outside_ends_at_the_border():
+    save("labels/a.txt", b"0 0.050000 0.5 0.100001 0.2\n0 0.04 0.5 0.09 0.2\n")
+    truth = read_truth("labels", ReadingSettings(image_size=(1000, 1000)))
+    assert truth.objects.corners[:, 0].tolist() == [0, pytest.approx(-5)]

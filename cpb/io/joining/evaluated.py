@@ -48,9 +48,10 @@ def load_for_evaluation(
         t.labels_of(keys, settings) for t in (data.classes, pair.index.classes(known))
     )
     if ((here != in_apply) & (here >= 0) & (here < len(known.names))).any():
+        is_yolo = truth.file.traits.counts_classes_from_zero
+        remedy = "--class-offset" if is_yolo else f"--dt-index {truth.file.label}"
         log.warning(
             f"The class ids of {pair.file.label} mean other classes here than in the "
-            "calibration. `cpb apply` will misread them unless it is given --dt-index "
-            f"{truth.file.label}."
+            f"calibration. For such files, `cpb apply` needs {remedy}."
         )
     return data

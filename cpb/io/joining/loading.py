@@ -62,10 +62,17 @@ class InputPair:
     def with_detector_ids(self, classes: ClassTable) -> ClassTable:
         """`classes` with the ids that the detector uses, where those are not the truth's."""
         ids = self.class_ids or self.index.class_ids
+        yolo_ids = self.index.class_ids if self.index.counts_classes_from_zero else {}
         if self.truth.file.traits.counts_classes_from_zero:
-            classes = msgspec.structs.replace(classes, yolo_ids=self.truth.classes.ids)
-        if self.file.traits.counts_classes_from_zero:
-            classes = msgspec.structs.replace(classes, has_ids_of_yolo_text=True)
+            yolo_ids = yolo_ids or self.truth.classes.ids
+        is_text = self.file.traits.counts_classes_from_zero
+        has_bare_ids = any(classes.id_of(key) is not None for key in self.file.listing.class_keys)
+        classes = msgspec.structs.replace(
+            classes,
+            yolo_ids=yolo_ids,
+            has_ids_of_yolo_text=is_text,
+            has_numbering_of_predictions=has_bare_ids and not is_text,
+        )
         return msgspec.structs.replace(classes, ids=ids) if ids else classes
 
 

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from cpb.data.boxes import Boxes, RawBoxes, is_empty
+from cpb.data.boxes import Boxes, RawBoxes, clip_to_image, is_empty
 from cpb.data.classes import ClassTable
 from cpb.data.images import Images, sizes_needed
 from cpb.data.keys import ClassKey, Id, class_name, is_frame_id, plain_id
@@ -22,6 +22,8 @@ from cpb.support.arrays import Floats, Ints, Mask, count_by_reason, drop_by_reas
 from cpb.support.errors import DataError
 
 log = logging.getLogger("cpb")
+
+_ROUNDING_OF_SHARES = 1e-6
 
 
 @dataclass(frozen=True)
@@ -136,7 +138,11 @@ def _in_pixels(raw: RawBoxes, file: BoxFile, sizes: Floats) -> Boxes:
     own_sizes = np.where(raw.image[:, None] < 0, 1, sizes[raw.image])
     if np.isnan(own_sizes).any():
         raise sizes_needed("A truth with normalised coordinates", f"{file.label} lacks some")
-    return file.convention.to_boxes(raw, own_sizes, overwrite=True)
+    boxes = file.convention.to_boxes(raw, own_sizes, overwrite=True)
+    # Six decimals can put a label that ends at the border a hair outside its picture.
+    inside = clip_to_image(boxes.corners, own_sizes)
+    is_rounding = np.abs(inside - boxes.corners) <= _ROUNDING_OF_SHARES * np.tile(own_sizes, 2)
+    return replace(boxes, corners=np.where(is_rounding, inside, boxes.corners))
 
 
 def _follow_rules(listing: Listing, rules: TruthRules) -> Listing:

@@ -63,8 +63,8 @@ class Tables(Format):
         require_table_libraries(str(location.path))
         from cpb.io.formats.tables.reader import read_table
 
-        tables = (_open_table(path, settings) for path in self._members(location))
-        parts = (rows for table in tables for rows in table.read(request))
+        opened = (_open_table(path, settings) for path in self._members(location))
+        parts = (rows for table in opened for rows in table.read(request))
         return replace(read_table(parts, request, settings), label=str(location.path))
 
     def edited_bytes(
