@@ -87,14 +87,14 @@ class Source:
 
 
 class HeldText(Source):
-    """UTF-8 text that is in memory already."""
+    """UTF-8 text that is in memory, or mapped, already."""
 
     @classmethod
-    def of(cls, label: str, text: bytes) -> "HeldText":
+    def of(cls, label: str, text: Text) -> "HeldText":
         return cls(label, "", lambda: text, len(text))
 
     def text(self) -> Text:
-        held: bytes = self.open()
+        held: Text = self.open()
         return held
 
 

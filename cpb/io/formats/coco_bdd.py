@@ -1,6 +1,7 @@
 """COCO and BDD100K as one format: JSON whose layout shows only once it is opened."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -13,11 +14,17 @@ from cpb.io.formats import coco, foreign
 from cpb.io.formats.format import Format, Location, no_table_of_images
 from cpb.io.formats.json import editing
 from cpb.io.formats.json.chunks import CHUNK_BYTES
-from cpb.io.formats.json.document import LINES_SUFFIXES, SUFFIXES, open_document
+from cpb.io.formats.json.document import (
+    LINES_SUFFIXES,
+    SUFFIXES,
+    Document,
+    guess_data_set,
+    open_document,
+)
 from cpb.io.formats.json.subsets import subset
 from cpb.io.formats.json.writing import mirror
 from cpb.io.listing import BoxFile, Image, Listing, Request
-from cpb.io.sources import Source, has_suffix, is_zip, sources
+from cpb.io.sources import HeldText, Source, has_suffix, is_zip, sources
 from cpb.settings.reading import ReadingSettings
 from cpb.support.arrays import batches
 from cpb.support.errors import DataError, UsageError
@@ -97,14 +104,21 @@ class CocoOrBdd(Format):
 
 
 def read_json(source: Source, request: Request, settings: ReadingSettings) -> BoxFile:
-    document = open_document(source)
+    text = source.text()
+    if guess := guess_data_set(source.label, text):
+        with suppress(DataError):
+            return _read_document(guess, request, settings)
+    return _read_document(open_document(HeldText.of(source.label, text)), request, settings)
+
+
+def _read_document(document: Document, request: Request, settings: ReadingSettings) -> BoxFile:
     layout = document.layout
     read_chunk = partial(layout.without_tables().read, request=request)
     chunks = document.records.map(read_chunk, Listing.joined, can_pickle=True)
     parts = with_progress_if_slow(chunks, len(document.records.view) // CHUNK_BYTES, "Reading")
     listing = layout.with_all_tables(Listing.joined(parts))
     traits = replace(layout.traits, name="") if document.is_blank else layout.traits
-    return BoxFile(source.label, listing, layout.convention(settings), traits)
+    return BoxFile(document.records.label, listing, layout.convention(settings), traits)
 
 
 def _refuse_foreign_file(location: Location) -> None:

@@ -17,6 +17,11 @@ from cpb.support.errors import DataError
 from cpb.support.text import listed
 
 _FIRST_CHARACTER = re.compile(rb"\S")
+LEAST_BYTES_FOR_A_GUESS = 8 << 20
+_OBJECT_START = re.compile(rb"\s*\{")
+_ANNOTATIONS_START = re.compile(rb'"annotations"\s*:\s*\[')
+_LIST_END = re.compile(rb"\}\s*\]")
+_STAND_IN = b'"the annotations"'
 LINES_SUFFIXES = (".jsonl", ".ndjson")
 SUFFIXES = (".json", *LINES_SUFFIXES)
 _BOX_RECORD_KEYS = {"bbox", "segmentation", "category_id", "score", "box", "box2d", "confidence"}
@@ -67,6 +72,32 @@ def open_document(source: Source, may_be_index: bool = False) -> Document:
         raise explain_fault(fault, label, text) from None
     finally:
         release(text)
+
+
+def guess_data_set(label: str, text: Text) -> Document | None:
+    """A large COCO data set, opened without a pass over its annotations. For reading only.
+
+    Where they start and end is a guess. The text around them is parsed here, so the guess is
+    proved once they all parse too. If they do not, `open_document` must settle it.
+    """
+    if len(text) < LEAST_BYTES_FOR_A_GUESS or not _OBJECT_START.match(text):
+        return None
+    head = text[: 1 << 16]
+    if BETWEEN_LINES.search(head) or b'"frames"' in head:  # a search would read it all in vain
+        return None
+    start = _ANNOTATIONS_START.search(text)
+    end = start and _LIST_END.search(text, max(text.rfind(b'"image_id"'), start.end()))
+    if not start or not end:
+        return None
+    first, last = start.end(), end.end() - 1
+    try:
+        envelope = open_record(b"".join((text[:first], _STAND_IN, text[last:])))
+        if bytes(envelope.get("annotations", b"")) != b"[%b]" % _STAND_IN:
+            return None
+        layout = coco.DataSet(envelope)
+    except FAULTS:
+        return None
+    return Document(layout, Records(label, text, memoryview(text)[first:last]), envelope)
 
 
 def list_layout(records: memoryview | bytes) -> Layout:
