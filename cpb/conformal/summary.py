@@ -2,6 +2,7 @@
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
 from cpb.conformal.cost import BoxCost
 from cpb.conformal.coverage import Coverage
@@ -49,7 +50,8 @@ def summarise(
 ) -> Summary:
     """`labelled` holds the detections at or above the calibration's threshold."""
     data = labelled.data
-    found, rule, sizes = data.detections, calibration.rule, data.images.sizes
+    found, sizes = data.detections, data.images.sizes
+    rule = replace(calibration.rule, label_sets=None)  # slow with many classes, and not needed
     hashes = map_rows(box_hashes, found.corners)
     share = min(_MOST_SAMPLED / len(found), 1)
     sample = found[hashes <= max(int(share * (2**64 - 2**12)), int(hashes.min()))]
