@@ -17,13 +17,13 @@ from msgspec.structs import replace
 from cpb.data.boxes import box_hashes, heights, scramble_hashes
 from cpb.data.dataset import Dataset
 from cpb.data.units import Units
+from cpb.data.validation import LARGEST_SHARE
 from cpb.matching.scenes import copied_picture
 from cpb.support.arrays import Hashes, Mask, map_rows
 
 MOST_IMAGES, MOST_VIDEOS = 8192, 2048
 MOST_UPDATE_IMAGES, MOST_BATCHES = 16384, 1024
 _BYTES = 6
-_LARGEST_NORMALISED = 2
 
 
 class Overlap(Struct):
@@ -48,7 +48,7 @@ class Fingerprints(Struct):
 
     @classmethod
     def of(cls, data: Dataset, units: Units) -> "Fingerprints":
-        by_whole_pixels = bool(heights(data.objects.corners).max(initial=0) > _LARGEST_NORMALISED)
+        by_whole_pixels = bool(heights(data.objects.corners).max(initial=0) > LARGEST_SHARE)
         names, images, labelled = _image_hashes(data, by_whole_pixels)
         rows = np.flatnonzero(labelled & _in_video(units))
         rows = rows[np.argsort(images[rows])]

@@ -9,6 +9,7 @@ from cpb.data.boxes import Boxes, fit_in, heights
 from cpb.data.classes import UNLISTED, ClassTable
 from cpb.data.keys import ClassKey
 from cpb.data.stated import count_stated
+from cpb.data.validation import LARGEST_SHARE
 from cpb.settings.reading import ReadingSettings
 from cpb.support.arrays import Floats, Ints
 from cpb.support.errors import DataError
@@ -16,7 +17,6 @@ from cpb.support.text import fold_name, listed
 
 _FIRST_PIXEL = 1.5  # normalised coordinates stay under this
 _LEAST_BOXES_FOR_A_PATTERN, _LEAST_BOXES_FOR_A_SIZE = 3, 20
-_LARGEST_SHARE = 2  # a box may leave its picture, but a larger number is in pixels
 _NEARLY_ALL = 0.98
 _MISSPELLING = 0.8  # difflib's ratio of likeness between two names
 
@@ -57,7 +57,7 @@ def check_scores(scores: Floats, summary: Summary, source: str) -> None:
 
 def check_not_pixels(values: Floats, source: str) -> None:
     """`values` are about to be multiplied by the size of their pictures."""
-    if len(values) and np.median(np.abs(values).max(axis=1)) > _LARGEST_SHARE:
+    if len(values) and np.median(np.abs(values).max(axis=1)) > LARGEST_SHARE:
         raise DataError(
             f"{source} seems to have pixel coordinates, and is read with --normalised, which the "
             "margin file may carry. Give --no-normalised (normalised=False in Python)."

@@ -123,7 +123,7 @@ class Margins(Result, dict=True):
         counted_from_zero = table.ids == table.yolo_ids and not offset
         if not table.yolo_ids or counted_from_zero or self.settings.dt_classes:
             return
-        if any(table.id_of(key) is not None for key in keys):
+        if table.has_bare_ids(keys):
             raise guards.unstated_yolo_numbering(source)
 
     def enlarge(self, found: Boxes, sizes: Floats, source: str, if_normalised: str) -> Enlargement:

@@ -122,6 +122,10 @@ class ClassTable(Struct, dict=True):
             return plain_id(key)
         return plain_id(key[0]) if key[0].isdecimal() and key[0] not in self.labels else None
 
+    def has_bare_ids(self, keys: Iterable[ClassKey]) -> bool:
+        """Whether a detector gives any of its classes by an id alone."""
+        return any(self.id_of(key) is not None for key in keys)
+
     def contradicted_by(
         self, keys: Sequence[ClassKey], settings: ReadingSettings, synonyms: bool
     ) -> bool:

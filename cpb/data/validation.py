@@ -12,6 +12,7 @@ from cpb.support.arrays import Floats, Mask
 from cpb.support.errors import DataError
 
 LARGEST_COORDINATE = 1e9
+LARGEST_SHARE = 2  # a box may leave its picture, but a larger number is in pixels
 
 
 class InvalidValue(ValueError):

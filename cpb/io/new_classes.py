@@ -26,7 +26,7 @@ class NewClasses:
     def table_for(self, read: BoxFile) -> ClassTable:
         """The table to read this file's classes by. Refuses ids that could mean two things."""
         known, index = self.margins.classes, self.index
-        has_bare_ids = any(known.id_of(key) is not None for key in read.listing.class_keys)
+        has_bare_ids = known.has_bare_ids(read.listing.class_keys)
         if not has_bare_ids or self.margins.is_offset_stated(self.settings):
             return self._as_stated
         if read.traits.counts_classes_from_zero:

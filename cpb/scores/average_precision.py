@@ -32,13 +32,7 @@ def average_precision(data: Dataset) -> AveragePrecision | str:
     """AP, or the reason why there is none."""
     if not len(data.objects):
         return "the truth has no objects"
-    outcomes = _match_at_each_iou(data)
-    means = capped_means = _mean_precisions(data, outcomes)
-    within_cap = within_coco_cap(data)
-    if not within_cap.all():
-        # The detections over the cap choose last, so without them the others pair alike.
-        outcomes[~within_cap] = _IGNORED
-        capped_means = _mean_precisions(data, outcomes)
+    means, capped_means = _mean_precisions(data, _match_at_each_iou(data))
     ap = float(means.mean())
     notes = pycocotools_notes(data, ap, float(capped_means.mean()))
     return AveragePrecision(ap, float(means[0]), float(means[5]), notes)
@@ -59,12 +53,15 @@ def _match_at_each_iou(data: Dataset) -> OutcomeCodes:
 
 
 def _mean_precisions(data: Dataset, outcomes: OutcomeCodes) -> Floats:
-    """For each IoU threshold, the mean over the classes that have objects."""
+    """For each IoU threshold, the mean over the classes that have objects.
+
+    The first row is of all detections, and the second of those within COCO's cap.
+    """
     found, classes = data.detections, len(data.classes.names)
     objects = np.bincount(data.objects.label, minlength=classes)
     detections = np.bincount(found.label, minlength=classes)
     by_class, starts = stable_order(found.label), np.append(0, np.cumsum(detections))
-    image_ranks = _rank_images(data)
+    image_ranks, is_over_cap = _rank_images(data), ~within_coco_cap(data)
 
     def of_batch(some: slice) -> Floats:
         rows = by_class[starts[some.start] : starts[some.stop]]
@@ -75,7 +72,12 @@ def _mean_precisions(data: Dataset, outcomes: OutcomeCodes) -> Floats:
             rows = rows[stable_order(found.label[rows])]
         curves = _PrecisionRecallCurves(detections[some], objects[some])
         ranked = np.ascontiguousarray(outcomes.take(rows, axis=0).T)
-        return np.column_stack([curves.mean_precision(at_one_iou) for at_one_iou in ranked])
+        of_all = capped = np.column_stack([*map(curves.mean_precision, ranked)])
+        if (over_cap := is_over_cap[rows]).any():
+            # The detections over the cap choose last, so without them the others pair alike.
+            ranked[:, over_cap] = _IGNORED
+            capped = np.column_stack([*map(curves.mean_precision, ranked)])
+        return np.stack([of_all, capped], axis=1)
 
     of_classes = np.concatenate(in_threads(of_batch, batches(detections, _DETECTIONS_PER_BATCH)))
     means: Floats = of_classes[objects > 0].mean(axis=0)

@@ -11,7 +11,7 @@ import numpy as np
 from cpb.data.keys import ImageKey
 from cpb.io.edits import ApplyCounts, Editor, checked_at_end
 from cpb.io.formats import coco, foreign
-from cpb.io.formats.format import Format, Location, no_table_of_images
+from cpb.io.formats.format import Format, Location, named_as_other_format, no_table_of_images
 from cpb.io.formats.json import editing
 from cpb.io.formats.json.chunks import CHUNK_BYTES
 from cpb.io.formats.json.document import (
@@ -74,10 +74,7 @@ class CocoOrBdd(Format):
     def write_edited(self, location: Location, output: Path, editor: Editor) -> ApplyCounts:
         _refuse_foreign_file(location)
         if has_suffix(output.name, (".csv", ".tsv", ".parquet")):
-            raise UsageError(
-                f"{location.path} is JSON, and `apply` writes the format that it reads. "
-                "Name the output .json."
-            )
+            raise named_as_other_format(location.path, "JSON", ".json")
         counts = ApplyCounts()
 
         def edit(source: Source) -> Iterator[bytes]:

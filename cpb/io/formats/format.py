@@ -12,7 +12,7 @@ from cpb.io.listing import BoxFile, Image, Request
 from cpb.io.sources import file_names, first_bytes, has_suffix
 from cpb.settings.reading import ReadingSettings
 from cpb.support import files
-from cpb.support.errors import DataError
+from cpb.support.errors import DataError, UsageError
 
 
 @dataclass(frozen=True)
@@ -104,4 +104,11 @@ def no_table_of_images(path: Path) -> DataError:
     return DataError(
         f"--dt-index {path} has no table of images. Give the COCO file that the detector was "
         "run on."
+    )
+
+
+def named_as_other_format(source: Path, kind: str, suffix: str) -> UsageError:
+    return UsageError(
+        f"{source} is {kind}, and `apply` writes the format that it reads. "
+        f"Name the output {suffix}."
     )

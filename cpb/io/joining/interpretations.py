@@ -75,7 +75,7 @@ class Trial:
 
     def other_class_numberings(self, given: Interpretation) -> Iterator[Interpretation]:
         """Other meanings of class ids, the plainest first."""
-        if all(self._table.id_of(key) is None for key in self._class_keys):
+        if not self._table.has_bare_ids(self._class_keys):
             return
         for names in dict.fromkeys([given.dt_classes, (), ("coco80",), ("coco",)]):
             yield from (given._replace(dt_classes=names, class_offset=n) for n in (0, 1, -1))

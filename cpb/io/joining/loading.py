@@ -66,7 +66,7 @@ class InputPair:
         if self.truth.file.traits.counts_classes_from_zero:
             yolo_ids = yolo_ids or self.truth.classes.ids
         is_text = self.file.traits.counts_classes_from_zero
-        has_bare_ids = any(classes.id_of(key) is not None for key in self.file.listing.class_keys)
+        has_bare_ids = classes.has_bare_ids(self.file.listing.class_keys)
         classes = msgspec.structs.replace(
             classes,
             yolo_ids=yolo_ids,

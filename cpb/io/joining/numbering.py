@@ -32,8 +32,7 @@ def choose_class_ids(
     is_settled = settings.dt_classes or settings.dt_index or settings.class_offset is not None
     if file.traits.counts_classes_from_zero and truth.file.traits.counts_classes_from_zero:
         return {}
-    has_bare_ids = any(truth.classes.id_of(key) is not None for key in keys)
-    if not truth.rules.class_numberings or is_settled or not has_bare_ids:
+    if not truth.rules.class_numberings or is_settled or not truth.classes.has_bare_ids(keys):
         return {}
     tables = {
         name: replace(truth.classes, ids=dict(ids))

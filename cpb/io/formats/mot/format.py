@@ -7,7 +7,7 @@ from pathlib import Path
 from cpb.data.keys import ImageKey
 from cpb.io.conventions import Convention
 from cpb.io.edits import ApplyCounts, Editor
-from cpb.io.formats.format import Format, Location
+from cpb.io.formats.format import Format, Location, named_as_other_format
 from cpb.io.formats.json.document import SUFFIXES as JSON_SUFFIXES
 from cpb.io.formats.mot.reader import read_detections, read_truth
 from cpb.io.formats.mot.rows import Rows
@@ -92,10 +92,7 @@ class Mot(Format):
 
     def write_edited(self, location: Location, output: Path, editor: Editor) -> ApplyCounts:
         if has_suffix(output.name, (*JSON_SUFFIXES, ".zip", ".parquet")):
-            raise UsageError(
-                f"{location.path} is MOTChallenge text, and `apply` writes the format that it "
-                "reads. Name the output .txt."
-            )
+            raise named_as_other_format(location.path, "MOTChallenge text", ".txt")
         return super().write_edited(location, output, editor)
 
     def subset_name(self, location: Location, stem: str) -> str:

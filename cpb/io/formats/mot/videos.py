@@ -2,6 +2,7 @@
 
 import configparser
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -121,12 +122,14 @@ def files_at(folder: Location, place: str) -> list[str]:
 def files_named_after_videos(folder: Location) -> list[str]:
     """What trackers write. A folder of another format's text files is not opened in full."""
     texts = [name for name in folder.names if has_suffix(name, (".txt",))]
-    if not any(_has_rows(folder.path / name) for name in texts[:_FILES_TO_RECOGNISE_BY]):
+    if not any(
+        _has_rows(folder.path / name, looks_like_row) for name in texts[:_FILES_TO_RECOGNISE_BY]
+    ):
         return []
     if not folder.is_truth:
         own_name = absolute_path(folder.path).name
         texts = [name for name in texts if "/gt/" not in f"/{own_name}/{name}"]
-    return [name for name in texts if any(map(may_be_row, _first_lines(folder.path / name)))]
+    return [name for name in texts if _has_rows(folder.path / name, may_be_row)]
 
 
 def starts_with_row(path: Path) -> bool:
@@ -157,9 +160,9 @@ def find_videos(location: Location) -> list[Video]:
     return videos
 
 
-def _has_rows(path: Path) -> bool:
+def _has_rows(path: Path, is_row: Callable[[bytes], bool]) -> bool:
     """Any row will do, so that a file with a bad first line is refused and not skipped."""
-    return any(map(looks_like_row, _first_lines(path)))
+    return any(map(is_row, _first_lines(path)))
 
 
 def _first_lines(path: Path) -> list[bytes]:

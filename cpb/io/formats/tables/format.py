@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from cpb.data.keys import ImageKey
 from cpb.io.edits import ApplyCounts, Editor
-from cpb.io.formats.format import Format, Location
+from cpb.io.formats.format import Format, Location, named_as_other_format
 from cpb.io.formats.json.document import SUFFIXES as JSON_SUFFIXES
 from cpb.io.formats.tables.columns import has_box_columns
 from cpb.io.formats.tables.csv_header import find_header
@@ -34,12 +34,10 @@ class Tables(Format):
 
     def recognises(self, location: Location) -> bool:
         if location.names:
-            if not (stems := _json_stems(location)):
+            if not _json_stems(location):
                 return bool(self.files_in(location))
             # Reading only the JSON would lose these detections, so `read` refuses the folder.
-            return not location.is_truth and any(
-                _stem(name) not in stems for name in self.files_in(location)
-            )
+            return not location.is_truth and bool(self._tables_beside_json(location))
         head = location.head
         if head.lstrip().startswith((b"{", b"[", b"PK")) or location.path.is_dir():
             return False
@@ -54,8 +52,7 @@ class Tables(Format):
         return [name for name in names if _may_hold_boxes(folder.path / name)]
 
     def read(self, location: Location, request: Request, settings: ReadingSettings) -> BoxFile:
-        if stems := _json_stems(location):
-            tables = [name for name in self.files_in(location) if _stem(name) not in stems]
+        if tables := self._tables_beside_json(location):
             raise DataError(
                 f"{location.path} holds detections as JSON and as tables ({listed(tables, 3)}). "
                 "Keep one format in the folder."
@@ -80,10 +77,7 @@ class Tables(Format):
         kind, others = ("Parquet", CSV_SUFFIXES) if is_parquet else ("CSV", PARQUET_SUFFIXES)
         is_renamed = output.suffix.lower() != location.path.suffix.lower()
         if is_renamed and has_suffix(output.name, (*others, *JSON_SUFFIXES, ".zip")):
-            raise UsageError(
-                f"{location.path} is {kind}, and `apply` writes the format that it reads. "
-                f"Name the output .{kind.lower()}."
-            )
+            raise named_as_other_format(location.path, kind, f".{kind.lower()}")
         return super().write_edited(location, output, editor)
 
     def subset_name(self, location: Location, stem: str) -> str:
@@ -104,6 +98,11 @@ class Tables(Format):
             files.write(output / path.relative_to(location.path), file.encode(tables))
         return output
 
+    def _tables_beside_json(self, folder: Location) -> list[str]:
+        """In a folder with JSON files: its tables, but for those named as a copy of one."""
+        stems = _json_stems(folder)
+        return [name for name in self.files_in(folder) if _stem(name) not in stems] if stems else []
+
     def _members(self, location: Location) -> list[Path]:
         if not location.names:
             return [location.path]
@@ -121,7 +120,6 @@ def require_table_libraries(label: str) -> None:
 
 
 def _json_stems(folder: Location) -> set[str]:
-    """A table with one of these names is taken for a copy of the JSON file."""
     return {_stem(name) for name in folder.names if has_suffix(name, JSON_SUFFIXES)}
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from cpb.data.boxes import RawBoxes
 from cpb.data.images import is_picture_name
 from cpb.data.keys import FullImageKey
-from cpb.data.validation import MissingScoreError
+from cpb.data.validation import LARGEST_SHARE, MissingScoreError
 from cpb.io.edits import ApplyCounts, Editor
 from cpb.io.formats.yolo.data_file import MOST_CLASSES
 from cpb.io.formats.yolo.text import Row, parse_rows, read_in_batches, read_text
@@ -23,7 +23,6 @@ _TRAITS = Traits(
     "YOLO text", borrows_image_size=True, counts_classes_from_zero=True, orders_to_try=()
 )
 _SCORE_AT = BOX_ROW_LENGTH
-_LARGEST_SHARE = 2  # a box may leave its picture, but a larger number is in pixels
 # A row has no place for the detector's own box. So an enlarged row gets a sign before its width
 # and height, which changes no number, and keeps it from being enlarged or calibrated on again.
 _ENLARGED_SIGN = "+"
@@ -102,7 +101,7 @@ def _checked_numbers(row: Row) -> list[float]:
     has_track_id = count == _SCORE_AT + 2 and numbers[-1].is_integer()
     if count != _SCORE_AT + 1 and not has_track_id:
         raise _wrong_length(row)
-    if max(map(abs, numbers[1:_SCORE_AT])) > _LARGEST_SHARE or abs(numbers[0]) > MOST_CLASSES:
+    if max(map(abs, numbers[1:_SCORE_AT])) > LARGEST_SHARE or abs(numbers[0]) > MOST_CLASSES:
         raise DataError(
             f"{row.place} is not `class cx cy w h confidence` with the box in shares of the "
             "picture's size. Divide pixels by that size, or give the detections as a table."

@@ -6,7 +6,7 @@ from pathlib import Path
 from cpb.data.images import is_picture_name
 from cpb.data.keys import ImageKey
 from cpb.io.edits import ApplyCounts, Editor
-from cpb.io.formats.format import Format, Location
+from cpb.io.formats.format import Format, Location, named_as_other_format
 from cpb.io.formats.json.document import SUFFIXES as JSON_SUFFIXES
 from cpb.io.formats.yolo.data_file import YAML_SUFFIXES, data_file_text
 from cpb.io.formats.yolo.detections import edit_file, image_key, read_detections
@@ -17,7 +17,7 @@ from cpb.io.listing import BoxFile, Request
 from cpb.io.sources import first_bytes, has_suffix, reading
 from cpb.settings.reading import ReadingSettings
 from cpb.support import files
-from cpb.support.errors import DataError, UsageError
+from cpb.support.errors import DataError
 from cpb.support.paths import absolute_path
 
 
@@ -112,10 +112,7 @@ class YoloText(Format):
 
     def write_edited(self, location: Location, output: Path, editor: Editor) -> ApplyCounts:
         if has_suffix(output.name, (*JSON_SUFFIXES, ".csv", ".parquet", ".zip")):
-            raise UsageError(
-                f"{location.path} is YOLO text, and `apply` writes the format that it reads. "
-                "Name the output .txt."
-            )
+            raise named_as_other_format(location.path, "YOLO text", ".txt")
         return super().write_edited(location, output, editor)
 
     def write_subset(
